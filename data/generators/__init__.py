@@ -1,0 +1,1 @@
+"""Seeded writers of synthetic inputs, for the demo and the benchmarks."""

@@ -1,0 +1,1 @@
+"""A module per question: tables in, tables out."""

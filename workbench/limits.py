@@ -1,0 +1,12 @@
+"""The most that an input may hold. Each is far above what users bring; docs/limits.md lists them."""
+
+# A device log of ten million markers is 1.3 GB.
+TABLE_BYTES = 16 * 2**30
+# JSON is parsed whole, into Python objects several times its size.
+DOCUMENT_BYTES = 2**30
+YAML_BYTES = 2**22
+# Real profiler files shrink 5 to 40 times, and generated ones up to 200 times.
+COMPRESSION_RATIO = 500
+NESTING = 64
+# Counted with aliases expanded, so that a few lines cannot stand for billions of values.
+YAML_VALUES = 1_000_000

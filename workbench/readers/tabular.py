@@ -1,0 +1,106 @@
+"""Delimited text as people save it: any separator, letter case or padding, a title, empty rows."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from workbench.errors import FormatError
+from workbench.readers.source import Source
+
+SEPARATORS = ",;\t|"
+MOST_TITLE_LINES = 50
+
+
+def key(name: str) -> str:
+    """A column's name without what a spreadsheet or a person may change: `OP CODE` is `op_code`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where a table starts and how it is written."""
+
+    separator: str
+    names: tuple[str, ...]
+    # The name of each column in a frame: its key, or its place if it is unnamed or repeated.
+    keys: tuple[str, ...]
+    above: tuple[str, ...]
+
+    @property
+    def first_line(self) -> int:
+        """The line number of the first data row."""
+        return len(self.above) + 2
+
+    def spelling(self, column: str) -> str:
+        return self.names[self.keys.index(column)]
+
+
+def find_header(source: Source, *required: str) -> Header | None:
+    """The first line that names all the required columns, if one of the first 50 does."""
+    wanted = {key(name) for name in required}
+    lines = source.head.split("\n", MOST_TITLE_LINES)[:MOST_TITLE_LINES]
+    for number, line in enumerate(lines):
+        flat = key(line)
+        if not all(name in flat for name in wanted):
+            continue
+        for separator in sorted(SEPARATORS, key=line.count, reverse=True):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            keys = [key(cell) for cell in cells]
+            if wanted <= set(keys):
+                unique = (k if k and keys.index(k) == i else f"_{i}" for i, k in enumerate(keys))
+                return Header(separator, tuple(map(str.strip, cells)), tuple(unique), tuple(lines[:number]))
+    return None
+
+
+def scan_table(source: Source, header: Header, **options: object) -> pl.LazyFrame:
+    """Every row below the header as raw text, with its `line`. `options` go to `polars.scan_csv`."""
+    settings: dict = {
+        "separator": header.separator,
+        "skip_lines": header.first_line - 1,
+        "has_header": False,
+        "schema": dict.fromkeys(header.keys, pl.String),
+        "encoding": "utf8-lossy",
+        "glob": False,
+        "truncate_ragged_lines": True,
+        "extra_columns": "ignore",
+        "missing_columns": "insert",
+        "raise_if_empty": False,
+        "row_index_name": "line",
+        "row_index_offset": header.first_line,
+    }
+    content = source.for_polars()
+    if re.search(rf'[^\n"]{re.escape(header.separator)} +"', source.head):
+        # polars sees a quote only right after the separator.
+        content = _without_padding(source, header)
+    return pl.scan_csv(content, **(settings | options))
+
+
+def read_table(source: Source, header: Header, columns: Iterable[str] | None = None) -> pl.DataFrame:
+    """The columns with these keys (absent ones left out) as trimmed text, with `line`.
+
+    An empty cell is null. Empty rows and repeats of the header are dropped.
+    """
+    wanted = set(header.keys if columns is None else columns)
+    present = [column for column in header.keys if column in wanted]
+    try:
+        table = scan_table(source, header).select("line", *map(trimmed, present)).collect()
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).split("\n")[0][:200]
+        raise FormatError(f"{source.path}: cut off inside a quoted cell, or not valid CSV ({cause}).") from error
+    is_header = pl.all_horizontal(pl.col(c).eq_missing(header.spelling(c)) for c in present[-2:])
+    kept = table.select(~is_header & pl.any_horizontal(pl.col(present).is_not_null())).to_series()
+    return table if kept.all() else table.filter(kept)
+
+
+def trimmed(column: str) -> pl.Expr:
+    text = pl.col(column).str.strip_chars()
+    return pl.when(text != "").then(text).alias(column)
+
+
+def _without_padding(source: Source, header: Header) -> bytes:
+    cell_start = rf'("[^"]*")|({re.escape(header.separator)}) +'
+    return re.sub(cell_start, lambda match: match[1] or match[2], source.text()).encode()

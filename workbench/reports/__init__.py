@@ -1,0 +1,1 @@
+"""Notebooks run through papermill and exported as offline pages."""

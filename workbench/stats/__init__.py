@@ -1,0 +1,1 @@
+"""Statistics on bare arrays: arrays in, small records out."""

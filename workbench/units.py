@@ -1,0 +1,44 @@
+"""Numbers as people read them."""
+
+import math
+from collections.abc import Iterable
+
+MISSING = "–"
+TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1.0, "ns"))
+
+
+def time_unit(ns: float) -> tuple[float, str]:
+    """The unit that suits a time: its size in nanoseconds, and its symbol."""
+    return next((unit for unit in TIME_UNITS if abs(ns) >= unit[0]), TIME_UNITS[-1])
+
+
+def duration(ns: float, *, signed: bool = False) -> str:
+    """`3.67 ms`, `999.2 ms`, `550 ns`."""
+    if not math.isfinite(ns):
+        return MISSING
+    size, symbol = time_unit(ns)
+    value = ns / size
+    decimals = (0 if value == round(value) else 1) if size == 1 else 2 if abs(value) < 10 else 1
+    return f"{value:{'+' if signed else ''},.{decimals}f} {symbol}"
+
+
+def percent(share: float, *, signed: bool = False) -> str:
+    """A share of 1 as `45%` or `2.3%`."""
+    if not math.isfinite(share):
+        return MISSING
+    # 99.7% must not read as the whole.
+    decimals = 1 if abs(share) < 0.1 or 0.995 <= abs(share) < 1 else 0
+    return f"{share:{'+' if signed else ''}.{decimals}%}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """`1 op`, `1,571 ops`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    names = [str(item) for item in items]
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,1 @@
+"""A pure function per question, from data to a `View`."""

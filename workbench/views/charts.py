@@ -1,0 +1,104 @@
+"""The look that all charts share: one palette, one size, readable times."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import lazy_loader
+import pandas as pd
+
+from workbench.units import time_unit
+
+if TYPE_CHECKING:
+    import altair as alt
+else:
+    # altair takes a second to import, and the terminal draws nothing.
+    alt = lazy_loader.load("altair")
+
+WIDTH = 820
+MARK_BUDGET = 5_000
+ROW_HEIGHT = 22
+
+# Okabe and Ito's colour-blind-safe palette. Vermilion and blue are kept for slower and faster.
+BLUE, SKY, GREEN, ORANGE, VERMILION, PURPLE, YELLOW, GREY, INK = (
+    "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#F0E442", "#999999", "#333333"
+)  # fmt: skip
+PALETTE = [SKY, ORANGE, GREEN, PURPLE, BLUE, VERMILION, YELLOW, GREY]
+VERDICT_COLOURS = {
+    "slower": VERMILION,
+    "faster": BLUE,
+    "unchanged": GREY,
+    "inconclusive": YELLOW,
+    "added": ORANGE,
+    "removed": SKY,
+}
+CATEGORY_COLOURS = {
+    "Compute": GREEN,
+    "Data movement": SKY,
+    "Tensor manipulation": ORANGE,
+    "Collective": PURPLE,
+    "Host": INK,
+    "Other": GREY,
+}
+
+# The explorer listens to selections of these names. `pick` is a point selection on the field `row` of an
+# op. `zoom` is an interval bound to the x scale; its field ends in its unit, as in `start_ms`, and the view
+# takes `time_range`, a pair in nanoseconds, to draw that range in detail.
+PICK, ZOOM = "pick", "zoom"
+
+_SIZE = "abs(datum.value)"
+_TIME_LABEL = (
+    f"datum.value == 0 ? '0' : {_SIZE} >= 1e9 ? format(datum.value / 1e9, '~g') + ' s' "
+    f": {_SIZE} >= 1e6 ? format(datum.value / 1e6, '~g') + ' ms' "
+    f": {_SIZE} >= 1e3 ? format(datum.value / 1e3, '~g') + ' µs' : format(datum.value, '~g') + ' ns'"
+)
+
+
+def time_axis(**settings: object) -> "alt.Axis":
+    """An axis over nanoseconds whose labels carry their own unit. It suits log scales and zooming too."""
+    return alt.Axis(**{"labelExpr": _TIME_LABEL, "tickCount": 8, **settings})
+
+
+def colours(field: str, mapping: dict[str, str], data: pd.DataFrame, title: str | None = None) -> "alt.Color":
+    """Fixed colours for a field, with only the values that occur in the legend."""
+    present = set(data[field])
+    used = {value: colour for value, colour in mapping.items() if value in present}
+    return alt.Color(f"{field}:N", scale=alt.Scale(domain=list(used), range=list(used.values())), title=title)
+
+
+def ranked_bars(
+    data: pd.DataFrame,
+    label: str,
+    value_ns: str,
+    *,
+    title: str,
+    colour: "alt.Color | None" = None,
+    tooltip: Sequence[str] = (),
+) -> "alt.Chart":
+    """Horizontal bars of times, in the table's order."""
+    size, symbol = time_unit(data[value_ns].abs().max())
+    return (
+        alt.Chart(data.assign(time=data[value_ns] / size), width=WIDTH - 160, height=alt.Step(ROW_HEIGHT))
+        .mark_bar()
+        .encode(
+            x=alt.X(f"{value_ns}:Q", title=title, axis=time_axis()),
+            y=alt.Y(f"{label}:N", sort=None, title=None),
+            color=alt.value(SKY) if colour is None else colour,
+            tooltip=[label, alt.Tooltip("time:Q", title=f"{title} ({symbol})", format=",.3f"), *tooltip],
+        )
+    )
+
+
+def styled(chart: "alt.TopLevelMixin") -> "alt.TopLevelMixin":
+    """The shared look, on the chart itself so that the user's own charts keep theirs."""
+    return chart.configure(
+        # A white ground keeps the one palette readable in JupyterLab's dark theme.
+        background="white",
+        padding=10,
+        font="system-ui, sans-serif",
+        axis={"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 380, "gridColor": "#ececec"},
+        legend={"orient": "top", "labelFontSize": 12, "titleFontSize": 12, "labelLimit": 320},
+        header={"labelFontSize": 12, "titleFontSize": 12},
+        title={"anchor": "start", "fontSize": 13},
+        range={"category": PALETTE},
+        view={"stroke": None},
+    )
