@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,7 +37,11 @@ class Source:
         """The time stamp in the name of the file or its folder, taken as UTC."""
         stamp = STAMP.search(self.path.name) or STAMP.search(self.path.parent.name)
         try:
-            return datetime.strptime("".join(stamp.groups()), "%Y%m%d%H%M%S").replace(tzinfo=UTC) if stamp else None
+            return (
+                datetime.strptime("".join(stamp.groups()), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+                if stamp
+                else None
+            )
         except ValueError:
             return None
 
@@ -70,12 +75,20 @@ class Source:
         """The content as polars scans it: the path itself where it can, else UTF-8 bytes."""
         if self.encoding != "utf_8" or b"\n" not in self.head_bytes:
             return self.text().encode()
-        if self.gzipped:
-            # polars inflates without a limit, so a first pass finds a bomb or a cut-off file.
-            for _ in self._chunks(limits.TABLE_BYTES):
-                pass
-        self._refuse_over(self.path.stat().st_size, limits.TABLE_BYTES)
+        # polars inflates without a limit. Finding the tail first meets any bomb or cut-off gzip.
+        _ = self.tail
         return self.path
+
+    @cached_property
+    def tail(self) -> bytes:
+        """The last 64 kB."""
+        if self.gzipped:
+            return b"".join(deque(self._chunks(limits.TABLE_BYTES), maxlen=2))[-HEAD_BYTES:]
+        size = self.path.stat().st_size
+        self._refuse_over(size, limits.TABLE_BYTES)
+        with self._open() as file:
+            file.seek(max(0, size - HEAD_BYTES))
+            return file.read()
 
     def _decode(self, content: bytes) -> str:
         return io.TextIOWrapper(io.BytesIO(content), self.encoding, "replace").read().removeprefix("\ufeff")

@@ -13,6 +13,7 @@ from workbench.readers.source import Source
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_LINES = 50
+SURPLUS = "_surplus"
 
 
 def key(name: str) -> str:
@@ -86,14 +87,36 @@ def read_table(source: Source, header: Header, columns: Iterable[str] | None = N
     """
     wanted = set(header.keys if columns is None else columns)
     present = [column for column in header.keys if column in wanted]
+    schema = dict.fromkeys([*header.keys, SURPLUS], pl.String)
     try:
-        table = scan_table(source, header).select("line", *map(trimmed, present)).collect()
+        rows = scan_table(source, header, schema=schema)
+        table = rows.select("line", *map(trimmed, [*present, SURPLUS])).collect()
     except pl.exceptions.PolarsError as error:
         cause = str(error).split("\n")[0][:200]
-        raise FormatError(f"{source.path}: cut off inside a quoted cell, or not valid CSV ({cause}).") from error
+        raise FormatError(
+            f"{source.path}: cut off inside a quoted cell, or not valid CSV ({cause})."
+        ) from error
+    if len(shifted := table["line"].filter(table[SURPLUS].is_not_null())):
+        raise FormatError(
+            f"{source.path}, line {shifted[0]}: more cells than the header has names. "
+            f"Put quotes around a cell that holds {header.separator!r}."
+        )
+    table = table.drop(SURPLUS)
     is_header = pl.all_horizontal(pl.col(c).eq_missing(header.spelling(c)) for c in present[-2:])
     kept = table.select(~is_header & pl.any_horizontal(pl.col(present).is_not_null())).to_series()
     return table if kept.all() else table.filter(kept)
+
+
+def refuse_cut_off(source: Source, header: Header) -> None:
+    """Raise if the file ends in the middle of a row: with no line end, and short of cells."""
+    lines = source.tail.decode("ascii", "ignore").replace("\0", "").replace("\r", "\n").split("\n")
+    cells = next(csv.reader(lines[-1:], delimiter=header.separator, skipinitialspace=True), [])
+    named = sum(1 for name in header.names if name)
+    if len(lines) > 1 and any(cell.strip("` ") for cell in cells) and len(cells) < named:
+        raise FormatError(
+            f"{source.path}: cut off: its last row has {len(cells)} of {named} cells. "
+            "Copy the file again, or delete that row."
+        )
 
 
 def trimmed(column: str) -> pl.Expr:

@@ -1,0 +1,14 @@
+from .analysis.comparison import Comparison as Comparison
+from .analysis.comparison import compare as compare
+from .analysis.selection import select as select
+from .errors import WorkbenchError as WorkbenchError
+from .hardware import chip as chip
+from .model import Run as Run
+from .readers import load as load
+from .readers import load_all as load_all
+from .reports.check import check as check
+from .reports.report import report as report
+from .stats.steps import find_steps as find_steps
+from .views.display import show as show
+from .views.view import View as View
+from .widgets import explore as explore

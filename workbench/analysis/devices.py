@@ -1,0 +1,85 @@
+"""Several devices: which rows are one op, that op as one row, and who straggles."""
+
+from collections import deque
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.families import COLLECTIVE
+
+# New call ids are the op's number times this, plus the device.
+CALL_ID_STRIDE = 1024
+
+
+def steps(ops: pd.DataFrame) -> np.ndarray:
+    """A number for each row, shared by the rows of one op on different devices, rising through the run."""
+    on_device = (ops["device"].notna() & ~ops["host"]).to_numpy()
+    first_row = np.arange(len(ops))
+    if ops["device"][on_device].nunique() > 1:
+        groups = _groups(ops[on_device])
+        first_row[on_device] = pd.Series(first_row[on_device]).groupby(groups).transform("min")
+    return pd.factorize(first_row)[0]
+
+
+def merged(ops: pd.DataFrame) -> pd.DataFrame:
+    """A row per op: that of its slowest device, since the others wait for it.
+
+    A collective's time on each device includes waiting for the others, so it gets their mean.
+    """
+    if ops["step"].is_unique:
+        return ops
+    name = ops["family"].drop_duplicates()
+    fused = name[name.str.contains("AllGather|ReduceScatter|AllReduce")]
+    collective = (ops["category"] == COLLECTIVE) | ops["family"].isin(fused)
+    rank = ops["kernel_ns"].fillna(-1).mask(collective, -ops["device"].astype("float64"))
+    kernel = ops["kernel_ns"].mask(collective, ops.groupby("step")["kernel_ns"].transform("mean"))
+    return ops.assign(kernel_ns=kernel).loc[rank.groupby(ops["step"]).idxmax()]
+
+
+def time_by_device(ops: pd.DataFrame) -> pd.DataFrame:
+    """Each device's kernel time, how far it is behind the fastest, and the op that it loses most in.
+
+    `behind_ns` counts only ops that several devices ran, so a longer op list is not a straggler.
+    """
+    timed = ops[ops["kernel_ns"].notna() & ops["device"].notna()]
+    lost = timed["kernel_ns"] - timed.groupby("step")["kernel_ns"].transform("min")
+    timed = timed.assign(lost_ns=lost)
+    table = timed.groupby("device").agg(
+        ops=("op", "size"), kernel_ns=("kernel_ns", "sum"), behind_ns=("lost_ns", "sum")
+    )
+    by_op = timed.groupby(["device", "op"])["lost_ns"].sum().reset_index()
+    worst = by_op.loc[by_op.groupby("device")["lost_ns"].idxmax()].set_index("device")
+    table["behind_ns"] -= table["behind_ns"].min()
+    return table.assign(loses_most_in=worst["op"], lost_there_ns=worst["lost_ns"]).reset_index()
+
+
+def stragglers(by_device: pd.DataFrame) -> pd.DataFrame:
+    """The devices at least 5% behind, and at least half as far as the worst."""
+    behind = by_device["behind_ns"]
+    return by_device[(behind >= 0.05 * by_device["kernel_ns"]) & (behind >= behind.max() / 2) & (behind > 0)]
+
+
+def _groups(ops: pd.DataFrame) -> np.ndarray:
+    names = pd.Series(pd.factorize(ops["op"])[0], index=ops.index)
+    if (ops["call_id"] % CALL_ID_STRIDE == ops["device"]).fillna(False).all():
+        keys = [ops["call_id"] // CALL_ID_STRIDE, ops["trace_id"], ops["replay"], names]
+        occurrence = names.groupby([*keys, ops["device"]], dropna=False).cumcount()
+        groups = names.groupby([*keys, occurrence], dropna=False).ngroup()
+        if not groups.is_unique:
+            return groups.to_numpy()
+    place = names.groupby(ops["device"]).cumcount()
+    if ops["device"].value_counts().nunique() == 1 and names.groupby(place).nunique().max() == 1:
+        return place.to_numpy()
+    return _by_queue(names.to_numpy(), ops["device"].to_numpy("int64"))
+
+
+def _by_queue(names: np.ndarray, devices: np.ndarray) -> np.ndarray:
+    """Different op lists and no shared id: the earliest waiting op joins its namesakes next in line."""
+    queues = [deque(np.flatnonzero(devices == device)) for device in np.unique(devices)]
+    groups = np.zeros(len(names), dtype="int64")
+    while queues := [queue for queue in queues if queue]:
+        earliest = min(queue[0] for queue in queues)
+        for queue in queues:
+            if names[queue[0]] == names[earliest]:
+                groups[queue.popleft()] = earliest
+    return groups

@@ -1,0 +1,116 @@
+"""Run a notebook with papermill on this interpreter."""
+
+import ast
+import difflib
+import logging
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+
+from workbench import errors
+from workbench.errors import WorkbenchError
+from workbench.files import PathLike, asset, replacing
+from workbench.units import listed
+
+# Its warnings repeat what the error raised here says.
+logging.getLogger("papermill").setLevel(logging.CRITICAL)
+
+
+class _ThisInterpreter(AsyncKernelManager):
+    """Ignores installed kernelspecs: a foreign `python3` would lack this package."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(transport_encryption="auto", **settings)
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        # -P keeps a folder named like a package, in the working directory, from shadowing it.
+        argv = [sys.executable, "-P", "-m", "workbench.reports.kernel", "-f", "{connection_file}"]
+        return KernelSpec(language="python", argv=argv, metadata={"supported_encryption": ["curve"]})
+
+
+def find_notebook(notebook: PathLike) -> Path:
+    """A notebook by its path, or a bundled one by its name."""
+    bundled = {path.stem: path for path in sorted(asset("notebooks").glob("*.ipynb"))}
+    if Path(notebook).is_file():
+        return Path(notebook)
+    if str(notebook) in bundled:
+        return bundled[str(notebook)]
+    raise WorkbenchError(f"{notebook}: no such notebook. The bundled ones are {listed(bundled, 20)}.")
+
+
+def run_notebook(
+    notebook: Path,
+    parameters: Mapping[str, Any],
+    *,
+    keep: PathLike | None = None,
+    timeout: float | None = None,
+) -> nbformat.NotebookNode:
+    """The executed notebook. It is saved to `keep` even when a cell fails. `timeout` is in seconds a cell."""
+    source = _read(notebook)
+    if notebook.parent == asset("notebooks"):
+        _refuse_unknown(parameters, source, notebook)
+    # papermill takes braces in a path for a template, so it never sees the user's paths.
+    with tempfile.TemporaryDirectory() as scratch:
+        executed = Path(scratch) / "executed.ipynb"
+        try:
+            return papermill.execute_notebook(
+                source,
+                executed,
+                parameters={name: _literal(value) for name, value in parameters.items()},
+                kernel_name="python3",
+                language="python",
+                kernel_manager_class=_ThisInterpreter,
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                store_widget_state=False,
+                execution_timeout=None if timeout is None else max(1, round(timeout)),
+                start_timeout=300,
+            )
+        except papermill.PapermillExecutionError as error:
+            if hasattr(errors, error.ename):
+                raise WorkbenchError(error.evalue) from error
+            cause = f"{error.ename}: {error.evalue}"
+            raise WorkbenchError(f"{notebook}: cell {error.exec_count} failed with {cause}") from error
+        except DeadKernelError as error:
+            raise WorkbenchError(f"{notebook}: the kernel died, perhaps out of memory.") from error
+        except CellTimeoutError as error:
+            raise WorkbenchError(f"{notebook}: a cell ran past the time limit of {timeout} s.") from error
+        finally:
+            if keep and executed.exists():
+                with replacing(keep) as temporary:
+                    shutil.copyfile(executed, temporary)
+
+
+def _read(notebook: Path) -> nbformat.NotebookNode:
+    try:
+        return nbformat.reads(notebook.read_text(encoding="utf-8-sig"), as_version=4)
+    except (OSError, ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
+        raise WorkbenchError(f"{notebook}: not a Jupyter notebook.") from error
+
+
+def _refuse_unknown(parameters: Mapping[str, Any], source: nbformat.NotebookNode, notebook: Path) -> None:
+    cells = (cell.source for cell in source.cells if "parameters" in cell.metadata.get("tags", []))
+    nodes = ast.walk(ast.parse("\n".join(cells)))
+    known = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    if unknown := [name for name in parameters if name not in known]:
+        nearest = difflib.get_close_matches(unknown[0], known, n=len(known) or 1, cutoff=0)
+        raise WorkbenchError(
+            f"The {notebook.stem} report has no parameter {unknown[0]!r}. It has {listed(nearest, 20)}."
+        )
+
+
+def _literal(value: Any) -> Any:
+    """papermill would turn a tuple into one string."""
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    return str(value) if isinstance(value, Path) else value

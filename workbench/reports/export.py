@@ -1,0 +1,99 @@
+"""An executed notebook as one HTML page that needs no network and runs no script but its own."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import re
+from functools import cache
+from html import unescape
+from importlib.metadata import distribution, version
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import platformdirs
+from nbconvert import HTMLExporter
+
+from workbench.errors import WorkbenchError
+from workbench.files import write_text
+from workbench.reports.index import PAGE_FILES, template
+from workbench.views.display import TABLE_TYPE
+
+VEGA_LITE = "v6_4"
+CHART_TYPES = re.compile(r"application/vnd\.vega-?(lite)?\.v\d+[+.]json")
+WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
+
+
+def export_html(notebook: nbformat.NotebookNode, *, name: str, folder: Path) -> str:
+    """The page, without code. `folder` is where the notebook's own images are."""
+    items: list[Any] = []
+    cells = [
+        nbformat.from_dict({**cell, "outputs": _outputs(cell.outputs, items)})
+        if cell.cell_type == "code"
+        else cell
+        for cell in notebook.cells
+    ]
+    exporter = HTMLExporter(
+        template_name="basic", exclude_input=True, exclude_input_prompt=True, exclude_output_prompt=True,
+        exclude_anchor_links=True, exclude_raw=True, embed_images=True,
+    )  # fmt: skip
+    body, _ = exporter.from_notebook_node(
+        nbformat.v4.new_notebook(cells=cells), {"metadata": {"path": str(folder)}}
+    )
+    heading = re.search(r"<h1[^>]*>([^<]+)", body)
+    script = _script()
+    return template("report.html").render(
+        title=unescape(heading[1]) if heading else name,
+        body=body,
+        items=json.dumps(items, separators=(",", ":")).replace("<", "\\u003c"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        table_style=_itables_file("dt_bundle.css"),
+        version=version("perf-workbench"),
+    )
+
+
+def _outputs(outputs: list[nbformat.NotebookNode], items: list[Any]) -> list[nbformat.NotebookNode]:
+    """Move charts and tables into `items`, leaving a place for each. Drop widgets and warnings."""
+    kept = []
+    for output in outputs:
+        data = output.get("data", {})
+        if WIDGET_TYPE in data or output.get("name") == "stderr":
+            continue
+        if kind := next((kind for kind in data if kind == TABLE_TYPE or CHART_TYPES.fullmatch(kind)), None):
+            place = (
+                f'<div class="{"table" if kind == TABLE_TYPE else "chart"}" data-item="{len(items)}"></div>'
+            )
+            items.append(data[kind])
+            output = nbformat.v4.new_output("display_data", {"text/html": place})
+        kept.append(output)
+    return kept
+
+
+@cache
+def _script() -> str:
+    # Both bundles are minified, so each gets a scope of its own.
+    tables = re.sub(r"export\{[^}]*?(\w+) as default[^}]*\};?", r"return \1;", _itables_file("dt_bundle.js"))
+    own = (PAGE_FILES / "report.js").read_text(encoding="utf-8")
+    script = f"(()=>{{{_vega_bundle()}\n}})();\nconst DataTable=(()=>{{{tables}\n}})();\n{own}"
+    return re.sub(r"(?i)<(?=/script|!--)", r"\\x3c", script)
+
+
+def _itables_file(name: str) -> str:
+    return distribution("itables").locate_file(f"itables/html/{name}").read_text(encoding="utf-8")
+
+
+def _vega_bundle() -> str:
+    """Building it takes two seconds, so it is kept in the user's cache folder where that can be written."""
+    cached = (
+        platformdirs.user_cache_path("perf-workbench") / f"vega-{version('vl-convert-python')}-{VEGA_LITE}.js"
+    )
+    with contextlib.suppress(OSError):
+        return cached.read_text(encoding="utf-8")
+    import vl_convert
+
+    bundle = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    with contextlib.suppress(WorkbenchError):
+        write_text(cached, bundle)
+    return bundle

@@ -1,0 +1,18 @@
+"""Starts the kernel of a report, in which any altair chart comes out as data for the page."""
+
+import sys
+
+if __name__ == "__main__":
+    # As in the command: jsonschema would spend two seconds on a grammar that nothing here uses.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
+
+    import altair as alt
+    from ipykernel.kernelapp import launch_new_instance
+
+    from workbench.views.display import CHART_TYPE
+
+    alt.renderers.register("workbench", lambda spec: {CHART_TYPE: spec, "text/plain": "Chart"})
+    alt.renderers.enable("workbench")
+    # Checking every part of a chart against the schema takes longer than drawing it.
+    alt.utils.schemapi.disable_debug_mode()
+    launch_new_instance()
