@@ -1,0 +1,122 @@
+"""A plain long table of any benchmark: a row per measurement, with the columns `benchmark` and `value`."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import polars as pl
+
+from workbench.errors import FormatError
+from workbench.model import Note, Run
+from workbench.readers.cells import parse_numbers, parse_times
+from workbench.readers.source import Source
+from workbench.readers.tabular import Header, find_header, read_table, refuse_cut_off
+from workbench.units import counted, listed
+
+REQUIRED = ("benchmark", "value")
+LABELS = ("run", "commit", "machine")
+OPTIONAL = (*LABELS, "unit", "metric", "higher_is_better")
+TIME_COLUMNS = ("commit_time", "date", "timestamp")
+
+TIME_UNITS = {
+    "ns": r"ns|nsecs?|nanoseconds?",
+    "us": r"[uµμ]s|[uµμ]secs?|microseconds?",
+    "ms": r"ms|msecs?|milliseconds?",
+    "s": r"s|secs?|seconds?",
+}
+RATE_UNIT = r"(?i)(/|\bper[ _]|_per_)\s*(s|sec|second|ms|min|minute|h|hour)\b|^([fqrt]ps|[kmgt]?(bps|flops)|iops|tops)$"
+RATE_METRIC = (
+    r"(?i)throughput|bandwidth|speed.?up|accuracy|utili[sz]ation|per.sec|(^|[^a-z])(fps|[gt]?flops)$"
+)
+FLAGS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
+
+
+def matches(source: Source) -> bool:
+    return find_header(source, *REQUIRED) is not None
+
+
+def read(source: Source) -> list[Run]:
+    header = find_header(source, *REQUIRED)
+    assert header is not None
+    refuse_cut_off(source, header)
+    time_column = next((column for column in TIME_COLUMNS if column in header.keys), "commit_time")
+    table = read_table(source, header, [*REQUIRED, *OPTIONAL, time_column])
+    table = table.with_columns(
+        pl.lit(None, pl.String).alias(c) for c in (*OPTIONAL, time_column) if c not in table
+    )
+    notes: list[str] = []
+    table, unread = parse_numbers(_named_rows(table, notes), source, header, ["value"])
+    if table["value"].is_null().all():
+        raise FormatError(f"{source.path}: no row has a benchmark and a number. {' '.join(unread)}".strip())
+    table = table.with_columns(time=parse_times(table, time_column, source, header))
+    table = _in_run_order(_described(table, source, header))
+    return _runs(table, source, [*notes, *unread])
+
+
+def _named_rows(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    name = pl.col("benchmark")
+    # A spreadsheet's closing sum belongs to no run. A benchmark called "total" does, or comes earlier too.
+    is_total = name.str.contains(r"(?i)^(grand )?(totals?|sum):?$") & (pl.col("line") == pl.col("line").max())
+    is_bare = pl.all_horizontal(pl.col(OPTIONAL).is_null()) & pl.any_horizontal(pl.col(OPTIONAL).count() > 0)
+    nameless = name.is_null() | (is_total & is_bare) | name.str.starts_with("```")
+    if len(lines := table.filter(nameless)["line"]):
+        message = f"Skipped {counted(len(lines), 'row')} without a benchmark (line {listed(lines)})."
+        notes.append(Note(message, "skipped_input", len(lines)))
+    return table.filter(~nameless)
+
+
+def _described(table: pl.DataFrame, source: Source, header: Header) -> pl.DataFrame:
+    """Give every row one spelling of its unit, a metric, and the direction in which it is better."""
+    stated = pl.col("higher_is_better").str.to_lowercase()
+    if len(unclear := table.filter(~stated.is_in(list(FLAGS)))):
+        line, cell = unclear.select("line", "higher_is_better").row(0)
+        raise FormatError(
+            f"{source.path}, line {line}: {cell[:40]!r} under {header.spelling('higher_is_better')!r}. "
+            "Write true or false."
+        )
+    unit = pl.col("unit")
+    for symbol, spellings in TIME_UNITS.items():
+        table = table.with_columns(unit.str.replace(f"(?i)^({spellings})$", symbol))
+    is_time = unit.is_in(list(TIME_UNITS)).fill_null(False)
+    is_rate = unit.str.contains(RATE_UNIT) | pl.coalesce("metric", "benchmark").str.contains(RATE_METRIC)
+    return table.with_columns(
+        # Without a metric, the unit keeps a benchmark's time apart from its memory.
+        metric=pl.coalesce("metric", pl.when(is_time).then(pl.lit("time")), unit, pl.lit("value")),
+        higher_is_better=pl.coalesce(
+            stated.replace_strict(FLAGS, default=None, return_dtype=pl.Boolean), is_rate & ~is_time, False
+        ),
+    )
+
+
+def _in_run_order(table: pl.DataFrame) -> pl.DataFrame:
+    """Oldest first: by time, then by run number, as far as every row has them, then as in the file."""
+    table = table.with_columns(
+        number=pl.col("run").cast(pl.Float64, strict=False),
+        first_line=pl.col("line").min().over(*LABELS, "time"),
+    )
+    # Numbers that start again at each commit count its repeats, and say nothing of the order of commits.
+    numbers_commits = table["run"].n_unique() == table.select("run", "commit").n_unique()
+    order = [c for c in ("time", "number") if not table[c].has_nulls() and (c == "time" or numbers_commits)]
+    return table.sort(*order, "first_line", "line").with_columns(
+        sample=pl.int_range(pl.len()).over("first_line", "benchmark", "metric"), warmup=False
+    )
+
+
+def _runs(table: pl.DataFrame, source: Source, notes: list[str]) -> list[Run]:
+    columns = ["benchmark", "metric", "sample", "warmup", "value", "unit", "higher_is_better"]
+    measurements = table.select(columns).to_pandas().astype({"sample": "Int64", "unit": "str"})
+    heads = table.with_row_index("start").with_columns(rows=pl.len().over("first_line"))
+    runs = []
+    for head in heads.filter(pl.col("first_line").is_first_distinct()).iter_rows(named=True):
+        meta: dict[str, Any] = {key: head[key] for key in (*LABELS, "time") if head[key] is not None}
+        label = (
+            head["run"] or (head["commit"] or "")[:10] or (head["time"] and f"{head['time']:%Y-%m-%d %H:%M}")
+        )
+        rows = partial(_rows, measurements, head["start"], head["rows"])
+        name = f"{source.name} {label}" if label else source.name
+        runs.append(Run(name, "measurements", {"measurements": rows}, meta, list(notes)))
+    return runs
+
+
+def _rows(table: pd.DataFrame, start: int, count: int) -> pd.DataFrame:
+    return table.iloc[start : start + count].reset_index(drop=True)
