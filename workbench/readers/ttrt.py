@@ -1,0 +1,162 @@
+"""The artifact folders of tt-mlir's `ttrt perf`: a run per binary and capture, named after its test."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.errors import WorkbenchError
+from workbench.model import Note, Run
+from workbench.readers import ops, profiler_folder
+from workbench.readers.source import Source
+from workbench.readers.ttrt_results import BinaryResult, is_results, read_results
+
+ARTIFACTS, RESULTS = "ttrt-artifacts", "perf_results.json"
+# Other ttrt commands write the same kind of list, and `ttrt perf` leaves run_results.json behind.
+OTHER_RESULTS = re.compile(r"(run|read|query|check)_results\.json")
+BINARY = re.compile(r"(?i)(\.mlir)?(\.tmp)?\.(ttnn|ttm)$")
+REPORT = re.compile(r"(?i)ops_perf_results.*\.csv(\.gz)?$")
+DEVICE_LOG = "profile_log_device.csv*"
+
+
+def matches(folder: Path) -> bool:
+    return bool(_binary_folders(folder) or _results_file(folder))
+
+
+def read(folder: Path) -> list[Run]:
+    """`folder` is the working directory, the artifacts folder, or the folder of one binary."""
+    binaries, results_file = _binary_folders(folder), _results_file(folder)
+    if results_file:
+        return read_suite(results_file, binaries)
+    artifacts = binaries[0].resolve().parent
+    # ttrt writes the results in the directory that it ran in, beside the artifacts.
+    beside = artifacts.parent / RESULTS
+    results = read_results(Source(beside)) if beside.is_file() else {}
+    whole = artifacts == folder.resolve()
+    results = {
+        name: result
+        for name, result in results.items()
+        if (result.artifacts or ARTIFACTS) == artifacts.name and (whole or name == binaries[0].name)
+    }
+    return _runs(binaries, results, beside)
+
+
+def read_suite(results_file: Path, binaries: list[Path] | None = None) -> list[Run]:
+    """The binaries of a results file, with the artifacts beside it."""
+    results = read_results(Source(results_file))
+    if not binaries:
+        names = {ARTIFACTS, *(result.artifacts for result in results.values())} - {"", ".."}
+        folders = sorted(child for child in results_file.parent.iterdir() if child.name in names)
+        binaries = [binary for folder in folders if folder.is_dir() for binary in _binary_folders(folder)]
+    return _runs(binaries, results, results_file)
+
+
+def is_binary_folder(folder: Path) -> bool:
+    named = BINARY.search(folder.name) or folder.parent.name == ARTIFACTS
+    return bool(named) and (folder / "perf").is_dir()
+
+
+def name_of_test(binary: str) -> str:
+    """`test_perf_relu` for `test_perf_relu.mlir.tmp.ttnn`. The other backend keeps its `.ttm`."""
+    return BINARY.sub(".ttm" if binary.lower().endswith(".ttm") else "", binary) or binary
+
+
+def as_capture(run: Run, report: Path, binary: Path) -> Run:
+    """An ops report's run as one capture of a binary's test."""
+    test = name_of_test(binary.name)
+    name = test if _reports(binary) == [binary / "perf" / report.name] else f"{test} ({_label(report)})"
+    subsets = report.parent.glob("ops_perf_results*_minus_*")
+    files = list(dict.fromkeys(map(str, [report, *run.meta.get("files", []), *sorted(subsets)])))
+    return replace(run, name=name, meta=run.meta | {"test": test, "files": files, "path": str(report)})
+
+
+def _label(report: Path) -> str:
+    return Source(report).name.removeprefix("ops_perf_results").strip("_") or "latest"
+
+
+def _binary_folders(folder: Path) -> list[Path]:
+    # Resolving gives "." its name.
+    for own in (folder, folder.resolve()):
+        if is_binary_folder(own):
+            return [own]
+        if own.name == "perf" and is_binary_folder(own.parent):
+            return [own.parent]
+    return sorted(child for child in folder.iterdir() if is_binary_folder(child))
+
+
+def _results_file(folder: Path) -> Path | None:
+    named_freely = folder.glob("*.json") if (folder / ARTIFACTS).is_dir() else ()
+    for path in (folder / RESULTS, *sorted(named_freely)):
+        if path.is_file() and not OTHER_RESULTS.fullmatch(path.name) and is_results(Source(path)):
+            return path
+    return None
+
+
+def _reports(binary: Path) -> list[Path]:
+    """Oldest first. The name without a time stamp is today's, so it is the newest."""
+    found = [path for path in (binary / "perf").iterdir() if REPORT.match(path.name) and path.is_file()]
+    whole = [path for path in found if "_minus_" not in path.name]
+    return sorted(whole, key=lambda path: (Source(path).time is None, path.name))
+
+
+def _runs(binaries: list[Path], results: dict[str, BinaryResult], results_file: Path) -> list[Run]:
+    captures = {binary.name: _captures(binary) for binary in binaries}
+    for name, result in results.items():
+        *older, newest = captures.get(name) or [_without_report(name, results_file)]
+        captures[name] = [*older, _with_result(newest, result, results_file)]
+    return [_noting_absence(run) for name in sorted(captures) for run in captures[name]]
+
+
+def _captures(binary: Path) -> list[Run]:
+    perf, runs = binary / "perf", []
+    reports = _reports(binary)
+    for report in reports:
+        try:
+            (run,) = ops.read(Source(report))
+        except WorkbenchError as error:
+            run = Run("", "ops", notes=[Note(f"No device data: {error}", "no_device_data", 1)])
+        # Each capture overwrites the device log, so it is the newest one's.
+        log = min(perf.glob(DEVICE_LOG), default=None)
+        if log and run.tables and report == reports[-1]:
+            run = _with_device_log(run, log)
+        runs.append(as_capture(run, report, binary))
+    runs = runs or [_without_report(binary.name, perf)]
+    meta = runs[-1].meta
+    others = sorted(str(path) for path in perf.iterdir() if path.is_file() and path not in reports)
+    meta.update(files=list(dict.fromkeys([*meta["files"], *others])), folders=[str(binary)])
+    return runs
+
+
+def _with_device_log(run: Run, log: Path) -> Run:
+    return run
+
+
+def _without_report(binary: str, place: Path) -> Run:
+    test = name_of_test(binary)
+    return Run(test, "ops", meta={"test": test, "files": [], "path": str(place)})
+
+
+def _with_result(run: Run, result: BinaryResult, results_file: Path) -> Run:
+    notes = list(run.notes)
+    reason = result.message.split("\n")[0][:300] or "no reason given"
+    if result.failed:
+        notes.append(Note(f"The binary failed ({result.result}): {reason}", "failed", 1))
+    elif result.result == "skip":
+        notes.append(f"ttrt skipped the binary: {reason}")
+    meta = run.meta | {
+        "result": result.result,
+        "message": result.message,
+        "files": [*run.meta["files"], str(results_file)],
+    }
+    tables = {**run.tables, **({"loops": result.loops} if len(result.loops) else {})}
+    return Run(run.name, "ops", tables, meta, notes)
+
+
+def _noting_absence(run: Run) -> Run:
+    """A binary that left no report has no device data, unless it never ran or its loops were timed."""
+    timed = "loops" in run.tables and run.table("loops")["kernel_ns"].notna().any()
+    said = any(getattr(note, "fault", None) == "no_device_data" for note in run.notes)
+    if not ("ops" in run.tables or timed or said or run.meta.get("result") == "skip"):
+        text = "No device data: the binary left no ops_perf_results.csv among the artifacts."
+        run.notes.append(Note(text, "no_device_data", 1))
+    run.meta["files"] = run.meta["files"] or [run.meta["path"]]
+    return run
