@@ -1,0 +1,125 @@
+"""Several sweep files as one run: a plan beside its results, and different sweeps side by side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from workbench.model import Run
+from workbench.readers.sweeps.cases import numbered, with_cases
+from workbench.units import counted, listed
+
+
+def with_plan(results: Run, plan: Run) -> Run | None:
+    """The results, and as `not_run` each planned case that they lack. None if they are not of this plan."""
+    planned, done = plan.cases, results.cases
+    wanted, found = _keys(planned, plan), _keys(done, plan)
+    missing, unplanned = planned[~wanted.isin(found)], int((~found.isin(wanted)).sum())
+    if len(done) and unplanned == len(done):
+        return None
+    notes = [*results.notes, *(note for note in plan.notes if note not in results.notes)]
+    if unplanned:
+        notes.append(
+            f"The plan {plan.name} lacks {counted(unplanned, 'case')} that ran. Was it edited since?"
+        )
+    if done.empty:
+        notes.append(
+            "The results hold no case. The runner records none if its output folder already existed."
+        )
+    cases = stacked([done, missing])
+    own = {key: plan.meta[key] for key in ("files", "parameters")}
+    meta = (plan.meta | results.meta | {"planned": False, "planned_cases": len(planned)}) | {
+        key: list(dict.fromkeys([*results.meta[key], *values])) for key, values in own.items()
+    }
+    return with_cases(Run(results.name, "sweep", {**plan.tables, **results.tables}, meta, notes), cases)
+
+
+def combined(runs: Sequence[Run]) -> Run:
+    """One run of all these sweeps. A plan joins its results, and of repeats of a sweep the last is kept."""
+    kept: list[Run] = []
+    for run in sorted(runs, key=lambda run: bool(run.meta.get("planned"))):
+        kept = _with_plan_among(kept, run) if run.meta.get("planned") else _without_earlier(kept, run)
+    return kept[0] if len(kept) == 1 else _side_by_side(kept)
+
+
+def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of all. A parameter that is a number in one table and text in another becomes text."""
+    table = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
+    return table.astype({name: "str" for name, dtype in table.dtypes.items() if dtype == "object"})
+
+
+def _keys(cases: pd.DataFrame, plan: Run) -> pd.Series:
+    """What tells that a result is a planned case: its seed, or failing that its place or its parameters."""
+    if plan.meta.get("estimate"):
+        return cases["sweep"] + " " + cases["case"].astype("str")
+    if "output_file" not in plan.meta and plan.cases["data_seed"].isna().all():
+        return cases["name"]
+    return numbered(cases["sweep"] + " " + cases["data_seed"].fillna(-1).astype("str"))
+
+
+def _with_plan_among(runs: list[Run], plan: Run) -> list[Run]:
+    if any(_files(plan) <= _files(run) and "planned_cases" in run.meta for run in runs):
+        return runs
+    # Configs that differ only in their buffers draw the same seeds, so the file that the plan names comes first.
+    named = Path(plan.meta.get("output_file", "")).stem
+    for run in sorted(
+        runs, key=lambda run: not any(path.name.split(".")[0] == named for path in _files(run))
+    ):
+        is_open = not run.meta.get("planned") and "planned_cases" not in run.meta
+        if is_open and (joined := with_plan(run, plan)):
+            return [joined if each is run else each for each in runs]
+    return [*runs, plan]
+
+
+def _without_earlier(runs: list[Run], later: Run) -> list[Run]:
+    def is_repeated(run: Run) -> bool:
+        return run.cases["name"].isin(later.cases["name"]).mean() > 0.5
+
+    earlier = [run for run in runs if is_repeated(run)]
+    if not earlier:
+        return [*runs, later]
+    names = [name for run in earlier for name in (*run.meta.get("supersedes", []), run.name)]
+    return [
+        *(run for run in runs if run not in earlier),
+        replace(later, meta=later.meta | {"supersedes": names}),
+    ]
+
+
+def _side_by_side(runs: list[Run]) -> Run:
+    names = numbered(pd.Series([run.name for run in runs], dtype="str")).tolist()
+
+    def table(name: str) -> pd.DataFrame:
+        parts = {label: run.table(name) for label, run in zip(names, runs, strict=True) if name in run.tables}
+        return stacked(list(parts.values())).assign(
+            run=np.repeat(list(parts), [len(part) for part in parts.values()])
+        )
+
+    agreed = {
+        key: value for key, value in runs[0].meta.items() if all(r.meta.get(key) == value for r in runs)
+    }
+    meta = agreed | {
+        key: list(dict.fromkeys(item for run in runs for item in run.meta.get(key, [])))
+        for key in ("files", "parameters", "supersedes")
+    }
+    meta["estimate"] = any(run.meta.get("estimate") for run in runs)
+    if any("planned_cases" in run.meta for run in runs):
+        meta["planned_cases"] = sum(run.meta.get("planned_cases", len(run.cases)) for run in runs)
+    notes = [
+        note if all(note in each.notes for each in runs) else f"{run.name}: {note}"
+        for run in runs
+        for note in run.notes
+    ]
+    tables = {
+        name: lambda name=name: table(name)
+        for name in ("ops", "space")
+        if any(name in r.tables for r in runs)
+    }
+    return with_cases(
+        Run(listed(names, 3), "sweep", tables, meta, list(dict.fromkeys(notes))), table("cases")
+    )
+
+
+def _files(run: Run) -> set[Path]:
+    return {Path(file).resolve() for file in run.meta["files"]}
