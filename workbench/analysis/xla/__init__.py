@@ -1,0 +1,5 @@
+"""PyTorch/XLA benchmark results: choosing among them, speedups, and upstream's aggregates."""
+
+from workbench.analysis.xla.narrowing import narrow
+
+__all__ = ["narrow"]
