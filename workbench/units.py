@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import groupby
 
 MISSING = "–"
 TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1.0, "ns"))
@@ -42,3 +43,10 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     if len(names) > most:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def number_ranges(numbers: Iterable[int]) -> str:
+    """`4-7`, or `0, 2 and 4-7`."""
+    ordered = sorted(set(numbers))
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(ordered), lambda p: p[1] - p[0]))
+    return listed((f"{run[0]}-{run[-1]}" if len(run) > 1 else run[0] for run in runs), 8)

@@ -44,6 +44,20 @@ CATEGORY_WORDS = (
 )
 
 
+# What engineers call the ops whose names do not say it.
+PLAIN_WORDS = (
+    (r"^Ring.*SDPA", "ring attention"),
+    (r"(?i)sdpa", "attention"),
+    (r"^IntImg$", "integral image"),
+)
+
+
+def explained(name: str) -> str:
+    """The op's name for a sentence: `RingJointSDPADeviceOperation (ring attention)`."""
+    words = next((words for pattern, words in PLAIN_WORDS if re.search(pattern, family(name))), None)
+    return f"{name} ({words})" if words else name
+
+
 def family(name: str) -> str:
     """`Matmul` for `MatmulDeviceOperation` and `tt::operations::primary::Matmul` alike."""
     short = re.sub(r"(?<=\w)(DeviceOperation|Operation|Op)$", "", name.strip().rsplit("::", 1)[-1]) or name

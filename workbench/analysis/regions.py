@@ -68,6 +68,12 @@ def inside(paths: pd.Series, region: str) -> pd.Series:
     return (SEPARATOR + paths + SEPARATOR).str.contains(SEPARATOR + region + SEPARATOR, regex=False)
 
 
+def with_enclosing(path: str) -> list[str]:
+    """The paths of a region and of those around it, outermost first."""
+    parts = path.split(SEPARATOR)
+    return [SEPARATOR.join(parts[: depth + 1]) for depth in range(len(parts))]
+
+
 def _paired(signposts: pd.DataFrame) -> list[_Region]:
     regions: list[_Region] = []
     waiting: list[_Region] = []

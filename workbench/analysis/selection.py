@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,7 +21,7 @@ ID_OF_FIRST_ROW = 2
 # What the analyses read, for sources that lack it.
 BLANKS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(["host", "recording", "const_eval", "input_conversion"], (False, "bool")),
-    **dict.fromkeys(["call_id", "trace_id", "replay", "loop"], (None, "Int64")),
+    **dict.fromkeys(["call_id", "trace_id", "replay", "loop", "available_cores"], (None, "Int64")),
     **dict.fromkeys(["variant", "input_shapes", "output_shapes"], (None, "str")),
     "host_ns": (None, "float64"),
     "cache_hit": (None, "boolean"),
@@ -31,7 +31,7 @@ NO_SIGNPOSTS = pd.DataFrame({"row": pd.Series(dtype="Int64"), "label": pd.Series
 Names = str | Sequence[str] | None
 
 # The explorer selects from one run again and again, and only the filters change.
-_windows: WeakKeyDictionary[Run, dict[tuple, tuple[pd.DataFrame, pd.Series, str]]] = WeakKeyDictionary()
+_windows: WeakKeyDictionary[Run, dict[tuple, tuple[pd.DataFrame, pd.Series, str, bool]]] = WeakKeyDictionary()
 
 
 def select(
@@ -76,7 +76,7 @@ def select(
     known = _windows.setdefault(whole, {})
     if settings not in known:
         known[settings] = _window(whole, *settings)
-    ops, is_typical, description = known[settings]
+    ops, is_typical, description, repeats = known[settings]
 
     given = {"region": region, "device": device, "op": op, "category": category}
     filters = run.meta.get("filters", {}) | {
@@ -97,6 +97,7 @@ def select(
     }
     meta = whole.meta | {
         "window": description,
+        "repeats": repeats,
         "filters": filters,
         "whole_run": whole,
         "window_settings": settings,
@@ -109,14 +110,28 @@ def selected(run: Run) -> Run:
     return run if "window" in run.meta else select(run)
 
 
+def once_per_run(analysis: Callable[[Run], pd.DataFrame]) -> Callable[[Run], pd.DataFrame]:
+    """Keep an analysis's table for as long as its selected run lives, since several views ask for it."""
+    tables: WeakKeyDictionary[Run, pd.DataFrame] = WeakKeyDictionary()
+
+    @wraps(analysis)
+    def remembered(run: Run) -> pd.DataFrame:
+        run = selected(run)
+        if run not in tables:
+            tables[run] = analysis(run)
+        return tables[run].copy(deep=False)
+
+    return remembered
+
+
 def signposts_of(run: Run) -> pd.DataFrame:
     return run.table("signposts") if "signposts" in run.tables else NO_SIGNPOSTS
 
 
 def _window(
     run: Run, window: str, start: str | None, end: str | None, ignore_signposts: bool, id_range: str | None
-) -> tuple[pd.DataFrame, pd.Series, str]:
-    """The ops of all warm passes, which of them are the typical pass, and that in words."""
+) -> tuple[pd.DataFrame, pd.Series, str, bool]:
+    """The ops of all warm passes, which of them are the typical pass, that in words, and whether the run repeats."""
     ops, signposts = _annotated(run), signposts_of(run)
     if ignore_signposts and (start or end):
         raise WorkbenchError("Give either --ignore-signposts or a start or end signpost, not both.")
@@ -137,9 +152,14 @@ def _window(
         description += left_out
     if not found:
         ops, typical = ops.assign(repeat=0), 0
+    ran = ops["kernel_ns"].notna()
+    ops = ops.assign(
+        opens_pass=ran & (ran.groupby([ops["repeat"], ops["device"]], dropna=False).cumsum() == 1)
+    )
     is_typical = ops["repeat"] == typical
     used = ops["row"][is_typical]
-    return ops, is_typical, description + (f" (rows {used.min():,} to {used.max():,})" if len(used) else "")
+    description += f" (rows {used.min():,} to {used.max():,})" if len(used) else ""
+    return ops, is_typical, description, found is not None
 
 
 def _annotated(run: Run) -> pd.DataFrame:
@@ -148,11 +168,13 @@ def _annotated(run: Run) -> pd.DataFrame:
         **{c: pd.Series(v, index=ops.index, dtype=t) for c, (v, t) in BLANKS.items() if c not in ops}
     )
     spans = regions.find_regions(signposts_of(run), int(ops["row"].max()) if len(ops) else 0)
+    steps = devices.steps(ops)
     return ops.assign(
         family=families.families(ops["op"]),
         category=families.categories(ops["op"]).mask(ops["host"], families.HOST),
         region=regions.innermost(spans, ops["row"]),
-        step=devices.steps(ops),
+        step=steps,
+        after_host_op=ops["host"].shift(fill_value=False).groupby(steps).transform("first"),
     )
 
 

@@ -2,7 +2,8 @@
 
 A file format is a module with `matches(source)` and `read(source)`. A folder format, for files that only
 make sense together, has `matches(folder)` and `read(folder)`. Both give a list of runs, oldest first. A
-folder format names every file that it used or accounts for in `meta["files"]`.
+folder format names every file that it used or accounts for in `meta["files"]`, and any folder that it
+accounts for whole in `meta["folders"]`.
 """
 
 import glob
@@ -126,7 +127,7 @@ class _Search:
             run.meta.setdefault("path", str(origin))
             if not files <= seen:
                 self.runs.append(run)
-            self.used |= files
+            self.used |= files | {Path(folder).resolve() for folder in run.meta.get("folders", [])}
 
 
 def _finished(run: Run, chip: hardware.Chip | None, passed_over: list[str]) -> Run:

@@ -67,9 +67,13 @@ class Source:
         """The first 64 kB as text with plain line ends, to tell the format by."""
         return self._decode(self.head_bytes)
 
+    def content(self) -> bytes:
+        """The whole file, inflated."""
+        return b"".join(self._chunks(limits.DOCUMENT_BYTES))
+
     def text(self) -> str:
         """The whole file as text with plain line ends."""
-        return self._decode(b"".join(self._chunks(limits.DOCUMENT_BYTES)))
+        return self._decode(self.content())
 
     def for_polars(self) -> Path | bytes:
         """The content as polars scans it: the path itself where it can, else UTF-8 bytes."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import lazy_loader
+import numpy as np
 import pandas as pd
 
 from workbench.units import time_unit
@@ -84,6 +85,32 @@ def ranked_bars(
             y=alt.Y(f"{label}:N", sort=None, title=None),
             color=alt.value(SKY) if colour is None else colour,
             tooltip=[label, alt.Tooltip("time:Q", title=f"{title} ({symbol})", format=",.3f"), *tooltip],
+        )
+    )
+
+
+def log_histogram(
+    values_ns: pd.Series, groups: pd.Series, mapping: dict[str, str], *, title: str, noun: str
+) -> "alt.Chart":
+    """How many positive times fall in each quarter of a decade, stacked by group."""
+    bins = np.floor(4 * np.log10(values_ns)).rename("bin")
+    data = values_ns.groupby([bins, groups.rename("group")]).size().reset_index(name=noun)
+    top = data.groupby("bin")[noun].cumsum()
+    data = data.assign(
+        low=10 ** (data["bin"] / 4), high=10 ** ((data["bin"] + 1) / 4), top=top, base=top - data[noun]
+    )
+    decades = [10.0**power for power in range(int(bins.min() // 4), int(bins.max() // 4) + 2)]
+    scale = alt.Scale(type="log", domain=[decades[0], decades[-1]])
+    return (
+        alt.Chart(data, width=WIDTH - 160, height=130)
+        .mark_rect(stroke="white")
+        .encode(
+            x=alt.X("low:Q", title=title, scale=scale, axis=time_axis(values=decades)),
+            x2="high:Q",
+            y=alt.Y("top:Q", title=noun.capitalize(), axis=alt.Axis(tickCount=4, tickMinStep=1, format=",d")),
+            y2="base:Q",
+            color=colours("group", mapping, data),
+            tooltip=["group", noun],
         )
     )
 

@@ -1,0 +1,117 @@
+"""Matmuls and convolutions against the chip's peaks."""
+
+import numpy as np
+import pandas as pd
+
+from workbench import hardware
+from workbench.analysis.ops import tensors
+from workbench.analysis.ops.cores import chip_of
+from workbench.analysis.selection import once_per_run
+from workbench.model import Run
+
+# An op at this share of a peak is bound by it, as in tt-perf-report.
+BOUND_PCT = 65
+NUMBER = r"([0-9]{1,15})"
+SETTINGS = {
+    "window_h": rf"window_hw ?= ?\({NUMBER}",
+    "window_w": rf"window_hw ?= ?\([0-9]+[;,] ?{NUMBER}",
+    "groups": rf"'groups': '{NUMBER}",
+    "channels_in": rf"'input_tensor_shape': '\W(?:[0-9]+[;,] ?){{3}}{NUMBER}",
+    "channels_out": rf"'output_channels': '{NUMBER}",
+    "nnz": rf"\bnnz\W+{NUMBER}",
+    "in0_block_w": rf"(?:in0_block_w|K_block_size)={NUMBER}",
+    "subblock_h": rf"subblock_h={NUMBER}",
+    "subblock_w": rf"subblock_w={NUMBER}",
+}
+FIGURES = ["flops", "dram_bytes", "tflop_s", "flops_pct", "useful_flops_pct", "dram_gb_s", "dram_pct"]
+
+
+@once_per_run
+def roofline(run: Run) -> pd.DataFrame:
+    """A row per timed matmul or convolution, under its index in the run's ops.
+
+    `flops` is the work that the cores do, padding included; `useful_flops_pct` counts only what the model
+    asked for. The compute peak is that of the cores used, at the op's fidelity.
+    """
+    names = run.ops["family"].drop_duplicates()
+    wanted = run.ops["family"].isin(names[names.str.contains("Matmul") | (names == "Conv2d")])
+    ops = run.ops[wanted & (run.ops["kernel_ns"] > 0) & ~run.ops["host"]]
+    found = tensors.settings(ops["attributes"], SETTINGS)
+    is_conv, sparse = ops["family"] == "Conv2d", ops["family"].str.contains("Sparse")
+    work = _matmul_work(ops, found, sparse).mask(is_conv, _conv_work(ops, found), axis=0)
+
+    chip = chip_of(run)
+    dram_sharded = ops["attributes"].str.contains("DRAMSharded", regex=False)
+    cores = ops["cores"].astype("float64")
+    if chip and chip.dram_sharded_cores:
+        cores = cores.mask(dram_sharded, chip.dram_sharded_cores)
+    table = work.assign(
+        kind=np.where(is_conv, "conv", "matmul"),
+        cores=cores,
+        dram_sharded=dram_sharded,
+        sparse=sparse,
+        dram_bytes=_dram_bytes(ops, found["nnz"].where(sparse)).where(work["flops"].notna()),
+        peak_tflop_s=core_peak(ops["fidelity"], chip) * cores.where(cores > 0),
+    )
+    table["tflop_s"] = table["flops"] / ops["kernel_ns"] / 1e3
+    table["flops_pct"] = 100 * table["tflop_s"] / table["peak_tflop_s"]
+    table["useful_flops_pct"] = table["flops_pct"] * (table["useful_flops"] / table["flops"]).clip(upper=1)
+    table["dram_gb_s"] = table["dram_bytes"].where(table["dram_bytes"] > 0) / ops["kernel_ns"]
+    table["dram_pct"] = 100 * table["dram_gb_s"] / (chip.dram_gb_s if chip else np.nan)
+    table["bound"] = _bound(table["flops_pct"], table["dram_pct"])
+    blocks = found[["in0_block_w", "subblock_h", "subblock_w"]]
+    return pd.concat([ops[["row", "op", "kernel_ns", "fidelity"]], table, blocks], axis=1)
+
+
+def core_peak(fidelity: pd.Series, chip: hardware.Chip | None) -> pd.Series:
+    """TFLOP/s of one core at each fidelity."""
+    peaks = dict(zip(hardware.FIDELITY_PASSES, chip and chip.core_tflops or (), strict=False))
+    return fidelity.map(peaks).astype("float64")
+
+
+def _matmul_work(ops: pd.DataFrame, found: pd.DataFrame, sparse: pd.Series) -> pd.DataFrame:
+    swap_a, swap_b = (ops["attributes"].str.contains(f"'transpose_{side}': '(?:true|1)") for side in "ab")
+    # Some releases transpose in an op of its own and still set the flag. The output's shape tells which.
+    swap_a &= ops["in0_y"] != ops["out0_y"]
+    swap_b &= ops["in1_x"] != ops["out0_x"]
+    batch = np.fmax(ops["in0_w"], ops["in1_w"]) * np.fmax(ops["in0_z"], ops["in1_z"])
+    batch = batch.mask(sparse, found["nnz"])
+
+    def sides(size: str) -> tuple[pd.Series, pd.Series, pd.Series]:
+        rows, inner = ops[f"in0_{size}y"], ops[f"in0_{size}x"]
+        columns = ops[f"in1_{size}x"].mask(swap_b, ops[f"in1_{size}y"])
+        return rows.mask(swap_a, inner), inner.mask(swap_a, rows), columns
+
+    return _work(batch, sides(""), sides("logical_"))
+
+
+def _conv_work(ops: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    window = found["window_h"] * found["window_w"]
+    # Grouped weights are padded with zeros to a dense matrix, so groups cut only the useful work.
+    channels = found["channels_in"].fillna(ops["in0_logical_x"]) / found["groups"].fillna(1).clip(lower=1)
+    useful = ops["out0_logical_y"], channels * window, found["channels_out"].fillna(ops["out0_logical_x"])
+    return _work(tensors.batch(ops, "out0"), (ops["out0_y"], ops["in0_x"] * window, ops["in1_x"]), useful)
+
+
+def _work(batch: pd.Series, padded: tuple[pd.Series, ...], useful: tuple[pd.Series, ...]) -> pd.DataFrame:
+    m, k, n = padded
+    flops, useful_flops = (2 * batch * sides[0] * sides[1] * sides[2] for sides in (padded, useful))
+    return pd.DataFrame(
+        {"batch": batch, "m": m, "k": k, "n": n, "flops": flops, "useful_flops": useful_flops}
+    )
+
+
+def _dram_bytes(ops: pd.DataFrame, active_batches: pd.Series) -> pd.Series:
+    total = pd.Series(0.0, index=ops.index)
+    for tensor in ("in0", "in1", "in2", "out0"):
+        size = tensors.size_bytes(ops, tensor)
+        if tensor != "in2":
+            size *= (active_batches / tensors.batch(ops, tensor)).fillna(1)
+        total += size.where(tensors.in_dram(ops, tensor), 0)
+    return total
+
+
+def _bound(flops_pct: pd.Series, dram_pct: pd.Series) -> pd.Series:
+    by_flops, by_dram = flops_pct >= BOUND_PCT, dram_pct >= BOUND_PCT
+    names = np.select([by_flops & by_dram, by_dram, by_flops], ["BOTH", "DRAM", "FLOP"], "SLOW")
+    return pd.Series(names, index=flops_pct.index, dtype="str").where(flops_pct.notna() | by_dram)

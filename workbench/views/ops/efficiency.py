@@ -1,0 +1,186 @@
+"""How well the ops use the chip: the roofline and the core grid."""
+
+import pandas as pd
+
+from workbench.analysis.ops import cores
+from workbench.analysis.ops import roofline as analysis
+from workbench.analysis.ops.roofline import BOUND_PCT
+from workbench.analysis.selection import ID_OF_FIRST_ROW
+from workbench.errors import NothingToShow
+from workbench.hardware import Chip
+from workbench.model import Run
+from workbench.units import counted, duration, listed, percent
+from workbench.views import charts
+from workbench.views.charts import MARK_BUDGET, PICK, alt
+from workbench.views.ops.sequence import with_ids
+from workbench.views.ops.where import timed
+from workbench.views.view import View
+
+BOUND_COLOURS = {"FLOP": charts.GREEN, "DRAM": charts.SKY, "BOTH": charts.PURPLE, "SLOW": charts.ORANGE}
+BOUND_WORDS = {
+    "FLOP": "compute-bound",
+    "DRAM": "DRAM-bound",
+    "BOTH": "at both peaks",
+    "SLOW": "near neither peak",
+}
+SHOWN = [
+    "row",
+    "op",
+    "shape",
+    "kernel_ns",
+    "cores",
+    "fidelity",
+    "bound",
+    "tflop_s",
+    "flops_pct",
+    "useful_flops_pct",
+    "dram_gb_s",
+    "dram_pct",
+]
+
+
+def has_roofline(run: Run) -> bool:
+    return bool(analysis.roofline(run)["flops"].notna().any())
+
+
+def roofline(run: Run) -> View:
+    """Matmuls and convolutions against the chip's compute and DRAM peaks."""
+    run = timed(run)
+    every, chip = analysis.roofline(run), cores.chip_of(run)
+    if not has_roofline(run):
+        raise NothingToShow("No roofline: the window has no matmul or convolution with its shapes.")
+    rated = every[every["flops_pct"].notna()]
+    if chip is None or rated.empty:
+        raise NothingToShow(
+            "No roofline: it needs MATH FIDELITY, CORE COUNT and a chip with known peaks (--arch)."
+        )
+    time = rated["kernel_ns"]
+    by_bound = time.groupby(rated["bound"]).sum().sort_values(ascending=False) / time.sum()
+    finding = (
+        f"{counted(len(rated), 'matmul or convolution', 'matmuls and convolutions')} "
+        f"({percent(time.sum() / run.ops['kernel_ns'].sum())} of the kernel time) reach "
+        f"{(rated['flops_pct'] * time).sum() / time.sum():.0f}% of the peak of the cores that they use. "
+        f"By time: {listed(f'{percent(share)} {BOUND_WORDS[bound]}' for bound, share in by_bound.items())}."
+    )
+    notes = []
+    if len(rated) < len(every):
+        notes.append(
+            f"Not rated, for lack of shapes, fidelity or nnz: {counted(len(every) - len(rated), 'op')}."
+        )
+    if (over := int((rated[["flops_pct", "dram_pct"]].max(axis=1) > 100).sum())) > 0:
+        notes.append(f"Above a peak of {chip.name}: {counted(over, 'op')}. Check the chip, and set --arch.")
+    ranked = every.sort_values("kernel_ns", ascending=False, kind="stable")
+    sides = ranked[["m", "k", "n"]].astype("Int64").astype("str")
+    ranked = ranked.assign(shape=sides["m"] + " × " + sides["k"] + " × " + sides["n"])
+    table = with_ids(ranked[SHOWN]).reset_index(drop=True)
+    drawn = ranked[ranked["flops_pct"] > 0].head(MARK_BUDGET)
+    return View("How close to the chip's peaks?", finding, table, lambda: _roofline_chart(drawn, chip), notes)
+
+
+def _roofline_chart(rated: pd.DataFrame, chip: Chip) -> "alt.HConcatChart":
+    data = (
+        rated[["row", "op", "shape", "kernel_ns", "bound", "tflop_s", "flops_pct", "fidelity", "cores"]]
+        .assign(
+            id=rated["row"] + ID_OF_FIRST_ROW,
+            time=rated["kernel_ns"].map(duration),
+            dram_pct=rated["dram_pct"].fillna(0),
+            intensity=rated["flops"] / rated["dram_bytes"].where(rated["dram_bytes"] > 0),
+        )
+        .round({"flops_pct": 1, "dram_pct": 1})
+    )
+    brush = alt.selection_interval(name="brush")
+    points = (
+        alt.Chart(data, width=420, height=320)
+        .mark_circle(stroke="white", strokeWidth=0.5)
+        .encode(
+            color=charts.colours("bound", BOUND_COLOURS, data, "Bound"),
+            size=alt.Size("kernel_ns:Q", scale=alt.Scale(range=[30, 420]), legend=None),
+            opacity=alt.when(brush).then(alt.value(0.75)).otherwise(alt.value(0.08)),
+            tooltip=[
+                "id",
+                "op",
+                "shape",
+                "time",
+                "cores",
+                "fidelity",
+                alt.Tooltip("flops_pct", title="FLOPs %"),
+                alt.Tooltip("dram_pct", title="DRAM %"),
+            ],
+        )
+    )
+    scale = alt.Scale(
+        domain=[0, max(100, data["flops_pct"].max(), data["dram_pct"].max())], padding=12, nice=False
+    )
+    shares = points.encode(
+        x=alt.X("dram_pct:Q", title=f"% of the DRAM peak ({chip.dram_gb_s:g} GB/s)", scale=scale),
+        y=alt.Y("flops_pct:Q", title="% of the compute peak of the cores used", scale=scale),
+    ).add_params(brush, alt.selection_point(name=PICK, fields=["row"]))
+    rule = alt.Chart(pd.DataFrame({"at": [BOUND_PCT]})).mark_rule(strokeDash=[4, 4], color=charts.GREY)
+    left = alt.layer(
+        rule.encode(x="at:Q"),
+        rule.encode(y="at:Q"),
+        shares,
+        title="Share of each peak (area is time; drag to select)",
+    )
+    if data["intensity"].isna().all():
+        return alt.hconcat(left)
+    return alt.hconcat(left, _roof(points, data, rated["peak_tflop_s"].max(), chip), spacing=30)
+
+
+def _roof(points: "alt.Chart", data: pd.DataFrame, peak: float, chip: Chip) -> "alt.LayerChart":
+    ridge = peak * 1e3 / chip.dram_gb_s
+    low, high = min(data["intensity"].min(), ridge) / 2, max(data["intensity"].max(), ridge) * 2
+    roof = pd.DataFrame(
+        {"intensity": [low, ridge, high], "tflop_s": [low * chip.dram_gb_s / 1e3, peak, peak]}
+    )
+    log, axis = alt.Scale(type="log", nice=False, padding=12), alt.Axis(format="~g", tickCount=4)
+    position = {
+        "x": alt.X("intensity:Q", title="FLOPs per DRAM byte", scale=log, axis=axis),
+        "y": alt.Y("tflop_s:Q", title="TFLOP/s", scale=log, axis=axis),
+    }
+    line = alt.Chart(roof).mark_line(color=charts.INK).encode(**position)
+    title = f"Roofline, up to the best peak in use ({peak:.0f} TFLOP/s)"
+    return alt.layer(line, points.transform_filter("datum.intensity > 0").encode(**position), title=title)
+
+
+def core_use(run: Run) -> View:
+    """Kernel time by the number of cores that an op uses."""
+    table = cores.core_use(timed(run))
+    if table.empty:
+        raise NothingToShow("No core counts: they need the column CORE COUNT.")
+    used = (table["cores"] / table["available"]).astype("float64")
+    narrow = table[used < 0.5]
+    mean = (table["cores"] * table["share"]).sum()
+    finding = f"Weighted by time, ops use {mean:.0f} of {table['available'].max():.0f} cores. " + (
+        f"Ops on under half the grid take {percent(narrow['share'].sum())} of the kernel time, most of all "
+        f"{narrow.loc[narrow['kernel_ns'].idxmax(), 'mostly']}."
+        if len(narrow)
+        else "None uses under half the grid."
+    )
+
+    def draw() -> "alt.Chart":
+        data = table.assign(
+            grid=used.lt(0.5).map({True: "under half the grid", False: "half or more"}),
+            time=table["kernel_ns"].map(duration),
+        )
+        widest = float(max(table["available"].max(), table["cores"].max()))
+        return (
+            alt.Chart(data, width=charts.WIDTH, height=170)
+            .mark_bar(size=min(24, 0.8 * charts.WIDTH / (widest + 1)))
+            .encode(
+                x=alt.X(
+                    "cores:Q",
+                    title="Cores used",
+                    scale=alt.Scale(domain=[0, widest + 1], nice=False),
+                    axis=alt.Axis(tickMinStep=1, format="d", grid=False),
+                ),
+                y=alt.Y("kernel_ns:Q", title="Kernel time", axis=charts.time_axis(tickCount=4)),
+                color=charts.colours(
+                    "grid", {"under half the grid": charts.ORANGE, "half or more": charts.GREEN}, data
+                ),
+                tooltip=["cores", "time", "calls", "mostly"],
+            )
+        )
+
+    ranked = table.sort_values("kernel_ns", ascending=False, ignore_index=True)
+    return View("Do the ops fill the grid?", finding, ranked, draw)

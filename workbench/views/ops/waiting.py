@@ -1,0 +1,140 @@
+"""What happens between kernels: passes, gaps and the host."""
+
+import pandas as pd
+
+from workbench.analysis.ops import totals
+from workbench.analysis.ops.gaps import COMPILATION, DISPATCH, HOST_WORK, Balance, balance, find_gaps
+from workbench.analysis.selection import selected
+from workbench.errors import NothingToShow
+from workbench.model import Run
+from workbench.units import counted, duration, percent
+from workbench.views import charts
+from workbench.views.charts import CATEGORY_COLOURS, alt
+from workbench.views.ops.where import MOST_BARS, timed
+from workbench.views.view import View
+
+KERNELS = "kernels"
+PART_COLOURS = {KERNELS: charts.GREEN, DISPATCH: charts.ORANGE, HOST_WORK: charts.PURPLE}
+PASS_COLOURS = {"shown": charts.GREEN, "warm": charts.SKY, "set aside": charts.GREY}
+BOUNDS = ((0.5, "Host-bound"), (0.1, "Partly host-bound"), (0, "Device-bound"))
+MOSTLY_COLD = 0.9
+MOST_PASSES = 20
+
+
+def has_passes(run: Run) -> bool:
+    run = selected(run)
+    return len(run.ops) > 0 and run.meta["repeats"]
+
+
+def steady_state(run: Run) -> View:
+    """The passes or replays of the run, and which one the other views are about."""
+    run = timed(run)
+    if not has_passes(run):
+        raise NothingToShow(
+            "No repeated pass in this window: run the model twice or more to set the cold pass aside."
+        )
+    table = totals.time_by_pass(run)
+    warm = table[table["part"] != "set aside"]
+    finding = f"The views are about {run.meta['window']}."
+    if len(warm) > 1:
+        low, high = warm["kernel_ns"].min(), warm["kernel_ns"].max()
+        finding += f" The {len(warm):,} warm passes take {duration(low)} to {duration(high)} of kernel time."
+    if table["name"].iloc[0] == "before" and table["gap_ns"].iloc[0] > 0:
+        finding += f" What came before waited {duration(table['gap_ns'].iloc[0])} between ops."
+    shown = table[(table.index < MOST_PASSES) | (table["part"] != "warm")]
+
+    def draw() -> "alt.HConcatChart":
+        colour = charts.colours("part", PASS_COLOURS, shown)
+        titles = {"kernel_ns": "Kernel time", "gap_ns": "Gaps"}
+        halves = (charts.ranked_bars(shown, "name", c, title=t, colour=colour) for c, t in titles.items())
+        return alt.hconcat(*(half.properties(width=400) for half in halves))
+
+    return View("Which pass is the steady state?", finding, table, draw)
+
+
+def gaps(run: Run) -> View:
+    """Kernel time against the gaps between kernels."""
+    run = timed(run)
+    found = find_gaps(run)
+    if found["gap_ns"].isna().all():
+        raise NothingToShow("No gaps: they need two ops or more, and the column OP TO OP LATENCY [ns].")
+    sums = balance(run.ops, found)
+    table = found.groupby("cause", observed=True)["gap_ns"].agg(
+        time_ns="sum", count="size", median_ns="median", longest_ns="max"
+    )
+    kernels = run.ops["kernel_ns"]
+    table.index = table.index.astype("str")
+    table.loc[KERNELS] = [kernels.sum(), kernels.count(), kernels.median(), kernels.max()]
+    table = table.loc[[part for part in (*PART_COLOURS, COMPILATION) if part in table.index]].reset_index(
+        names="part"
+    )
+    steady = table["part"] != COMPILATION
+    table.insert(2, "share", table["time_ns"].where(steady) / table["time_ns"][steady].sum())
+    notes = []
+    if sums.compile_ns:
+        notes.append(
+            f"{duration(sums.compile_ns)} of compilation is left out. The other gaps of a cold pass are "
+            "longer than they will be later: profile a second pass to be sure."
+        )
+    title = "Is the device waiting for the host?"
+    return View(title, _verdict(sums), table, lambda: _gap_chart(table[steady], found), notes)
+
+
+def _verdict(sums: Balance) -> str:
+    compilation = f"{duration(sums.compile_ns)} of compilation"
+    if sums.compiled_share > MOSTLY_COLD:
+        return (
+            f"A cold pass cannot tell whether the run is host-bound: {percent(sums.compiled_share)} of its "
+            f"gaps hold {compilation}. Profile a second pass."
+        )
+    bound = next(name for least, name in BOUNDS if sums.gap_share >= least)
+    sentence = (
+        f"{bound}{' in this cold pass' if sums.compile_ns else ''}: {duration(sums.gap_ns)} of gaps against "
+        f"{duration(sums.kernel_ns)} of kernels, so gaps are {percent(sums.gap_share)} of the time"
+        + (f" once {compilation} is left out." if sums.compile_ns else ".")
+    )
+    if sums.tracing_saves_ns:
+        saved = sums.tracing_saves_ns / (sums.kernel_ns + sums.gap_ns)
+        sentence += f" Tracing could save {duration(sums.tracing_saves_ns)} ({percent(saved)})."
+    return sentence
+
+
+def _gap_chart(parts: pd.DataFrame, found: pd.DataFrame) -> "alt.TopLevelMixin":
+    colour = charts.colours("part", PART_COLOURS, parts).legend(None)
+    bars = charts.ranked_bars(parts, "part", "time_ns", title="Time", colour=colour, tooltip=["count"])
+    lengths = found[found["gap_ns"] > 0]
+    if lengths.empty:
+        return bars
+    colours = {cause: PART_COLOURS.get(cause, charts.GREY) for cause in (DISPATCH, HOST_WORK, COMPILATION)}
+    spread = charts.log_histogram(
+        lengths["gap_ns"], lengths["cause"].astype("str"), colours, title="Length of a gap", noun="gaps"
+    )
+    return alt.vconcat(bars, spread).resolve_scale(color="independent")
+
+
+def needs_host_view(run: Run) -> bool:
+    ops = selected(run).ops
+    return bool(ops["host_ns"].notna().any() and (ops["host"].any() or ops["kernel_ns"].isna().all()))
+
+
+def host_ops(run: Run) -> View:
+    """Host time of the ops that fell back to the host, or of all ops where the device gave no times."""
+    if not needs_host_view(run):
+        raise NothingToShow("No op ran on the host.")
+    ops = selected(run).ops
+    fallbacks = ops["host"].any()
+    table = totals.host_time(ops[ops["host"]] if fallbacks else ops)
+    total = duration(table["host_ns"].sum())
+    calls = counted(table["calls"].sum(), "op")
+    finding = (
+        f"{calls} ran on the host and took {total}, most of it in {table['op'].iloc[0]}."
+        if fallbacks
+        else f"The host took {total} to compile and enqueue {calls}. That is not device time."
+    )
+
+    def draw() -> "alt.Chart":
+        top = table.head(MOST_BARS)
+        colour = alt.value(CATEGORY_COLOURS["Host"])
+        return charts.ranked_bars(top, "op", "host_ns", title="Host time", colour=colour, tooltip=["calls"])
+
+    return View("What does the host do?", finding, table.drop(columns="category"), draw)
