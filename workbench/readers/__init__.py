@@ -16,11 +16,21 @@ from workbench import hardware
 from workbench.errors import FormatError, WorkbenchError
 from workbench.files import PathLike, asset
 from workbench.model import Note, Run
-from workbench.readers import device, long_csv, ops, profiled_sweep, profiler_folder, sweeps, ttrt, xla
+from workbench.readers import (
+    device,
+    long_csv,
+    ops,
+    profiled_sweep,
+    profiler_folder,
+    sweeps,
+    ttrt,
+    ttrt_file,
+    xla,
+)
 from workbench.readers.source import Source
 from workbench.units import counted, listed
 
-FILE_FORMATS = (ops, device, sweeps, xla, long_csv)
+FILE_FORMATS = (ttrt_file, ops, device, sweeps, xla, long_csv)
 FOLDER_FORMATS = (ttrt, profiled_sweep, profiler_folder)
 
 EXPECTED = (
