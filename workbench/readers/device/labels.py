@@ -1,0 +1,66 @@
+"""What a marker means, from its name, type and timer id in any generation."""
+
+import polars as pl
+
+# The four markers that every launch has come first, in the order in which they happen.
+FW_START, KERNEL_START, KERNEL_END, FW_END, START, END, TOTAL, INSTANT, UNREADABLE = range(9)
+ROLES = ("worker", "prefetch", "dispatch")
+WORKER, PREFETCH, DISPATCH = range(3)
+
+TYPES = {"ZONE_START": START, "BEGIN": START, "ZONE_END": END, "END": END, "ZONE_TOTAL": TOTAL, "SUM": TOTAL}
+LAUNCH_ZONE = r"^(?:[A-Z_-]*RISC\w*|DM\d*|QUASAR\w*|TRACE)-(FW|KERNEL)$"
+TIMER_NAMES = {12345: "NoC event", 9090: "hardware counter"}
+COMMAND_KEYS = ["dispatch_command_", "workers_runtime_id"]
+
+
+def classify(raw: pl.DataFrame, *, has_types: bool) -> pl.DataFrame:
+    """For each distinct marker: `risc`, `zone`, `kind`, the `role` it shows, and what it says of a command."""
+    risc = pl.col("risc").str.strip_chars().str.to_uppercase()
+    name, timer = pl.col("name").str.strip_chars(), pl.col("timer")
+    if has_types:
+        word = pl.col("type").str.strip_chars().str.to_uppercase()
+        kind = pl.when(word.str.contains(r"^TS_(DATA|EVENT)")).then(INSTANT)
+        kind = kind.otherwise(word.replace_strict(TYPES, default=UNREADABLE))
+        # Generations B and C add 65536 to the id of an end.
+        number = timer % 2**16
+        unnamed = pl.when(kind == INSTANT).then(number.replace_strict(TIMER_NAMES, default=None))
+        zone = pl.coalesce(pl.when(name != "").then(name), unnamed, pl.format("timer {}", number))
+    else:
+        kind = pl.when(timer.is_in([1, 2])).then(START).when(timer.is_in([3, 4])).then(END).otherwise(INSTANT)
+        part = pl.when(timer.is_in([1, 4])).then(pl.lit("FW")).otherwise(pl.lit("KERNEL"))
+        launch = pl.format("{}-{}", risc.str.replace(r"_\d+$", ""), part)
+        zone = pl.when(kind == INSTANT).then(pl.format("timer {}", timer)).otherwise(launch)
+    labels = raw.select("command", risc=risc, kind=kind, zone=zone)
+
+    kind, zone, said = pl.col("kind"), pl.col("zone"), pl.col("command")
+    part = zone.str.to_uppercase().str.extract(LAUNCH_ZONE)
+    in_name = pl.when(zone.str.starts_with("CQ-DISPATCH")).then(zone)
+    return labels.select(
+        pl.col("risc").fill_null(""),
+        # New logs append the op and the command to the name, which would make every zone unique.
+        zone=zone.str.replace(r"^(CQ-[A-Z-]+):.*", "$1").str.replace("-SLAVE$", "-SUBORDINATE").fill_null(""),
+        kind=pl.when(zone.is_null() | (pl.col("risc").fill_null("") == ""))
+        .then(UNREADABLE)
+        .when(part.is_null() | (kind > END))
+        .then(kind)
+        .when(part == "FW")
+        .then(pl.when(kind == START).then(FW_START).otherwise(FW_END))
+        .otherwise(pl.when(kind == START).then(KERNEL_START).otherwise(KERNEL_END))
+        .cast(pl.UInt8),
+        role=pl.when(zone.str.contains("CQ-DISPATCH", literal=True))
+        .then(DISPATCH)
+        .when(zone.str.contains(r"CQ-PREFETCH|^KERNEL-MAIN-(HD|H|D)$"))
+        .then(PREFETCH)
+        .otherwise(WORKER)
+        .cast(pl.UInt8),
+        command=pl.coalesce(
+            said.str.extract(r"command_type\W+(\w+)"), in_name.str.extract(r":(CQ_DISPATCH_\w+)")
+        )
+        .str.replace(r"^CQ_DISPATCH_(CMD_)?", "")
+        .str.replace("_SLAVE_", "_SUBORDINATE_"),
+        detail=pl.coalesce(said, in_name).str.extract(r"PACKED_WRITE_(?:FLAG|LARGE)_TYPE_(\w+)"),
+        program=pl.coalesce(
+            said.str.extract(r"workers_runtime_id\W+(\d+)"),
+            in_name.str.extract(r"SET_WRITE_OFFSET:(\d+)"),
+        ).cast(pl.Int64, strict=False),
+    )

@@ -1,0 +1,160 @@
+"""How one device log is written: its clock, its generation's columns, and its rows in batches."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from workbench import hardware
+from workbench.errors import FormatError
+from workbench.readers.cells import first_rounded, parse_numbers
+from workbench.readers.source import Source
+from workbench.readers.tabular import Header, find_header, scan_table, trimmed
+
+BATCH_ROWS = 2**17
+REQUIRED = ("core_x", "core_y", "RISC processor type")
+# Each field's type, and its keys in the generations. Ids are floats since a resaved file spells 1 as 1.0.
+FIELDS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "device": (pl.Int32, ("pcie_slot", "chip_id")),
+    "core_x": (pl.Int32, ("core_x",)),
+    "core_y": (pl.Int32, ("core_y",)),
+    "risc": (pl.String, ("risc_processor_type",)),
+    "timer": (pl.Int32, ("timer_id",)),
+    "cycle": (pl.Int64, ("time_cycles_since_reset",)),
+    "data": (pl.UInt64, ("data", "stat_value")),
+    "call_id": (pl.Float64, ("run_host_id",)),
+    "trace_id": (pl.Float64, ("trace_id",)),
+    "replay": (pl.Float64, ("trace_id_counter",)),
+    "name": (pl.String, ("zone_name",)),
+    "type": (pl.String, ("type", "zone_phase")),
+    "meta": (pl.String, ("meta_data",)),
+}
+CLOCK = re.compile(r"(?i)CHIP_FREQ\W*MHz[^\w-]*(\d{1,6}(?:\.\d+)?)|clock is at\s+(\d{1,3}(?:[.,]\d+)?)\s*GHz")
+NO_ROWS = (
+    "a header but no markers. Usually the program ended before the profiler was read (close the device, or "
+    "call ReadDeviceProfiler), no kernel ran, or tt-metal was built without the profiler."
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    source: Source
+    header: Header
+    # The key of each field that this generation has.
+    keys: dict[str, str]
+    meta: dict[str, Any]
+    # The rows are as the profiler writes them: unquoted, with plain whole numbers.
+    untouched: bool
+    swapped: bool
+
+    def batches(self, *fields: str) -> Iterator[pl.DataFrame]:
+        """The rows with their `line`. A field that is absent or unreadable is null."""
+        keys = {field: self.keys[field] for field in fields if field in self.keys}
+        types = {field: FIELDS[field][0] for field in fields}
+        absent = [pl.lit(None, types[field]).alias(field) for field in fields if field not in keys]
+        try:
+            if self.untouched:
+                schema = dict.fromkeys(self.header.keys, pl.String) | {k: types[f] for f, k in keys.items()}
+                rows = scan_table(
+                    self.source, self.header, schema=schema, quote_char=None, ignore_errors=True
+                )
+                yield from rows.select("line", *absent, **keys).collect_batches(chunk_size=BATCH_ROWS)
+                return
+            rows = scan_table(self.source, self.header).select("line", *map(trimmed, keys.values()))
+            for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
+                yield self._respelled(batch, keys).with_columns(absent)
+        except (pl.exceptions.PolarsError, OSError) as error:
+            cause = str(error).split("\n")[0][:200]
+            raise FormatError(f"{self.source.path}: cannot be read as CSV ({cause}).") from error
+
+    def _respelled(self, text: pl.DataFrame, keys: dict[str, str]) -> pl.DataFrame:
+        """The fields of a batch that a spreadsheet or a script has saved again."""
+        if place := first_rounded(text, keys["cycle"], self.source, self.header):
+            raise FormatError(f"{place}, so the timings are lost. Use the file as the profiler wrote it.")
+        numbers = [key for field, key in keys.items() if FIELDS[field][0] != pl.String]
+        parsed, _ = parse_numbers(text, self.source, self.header, numbers, whole=True)
+        # A payload has 64 bits, more than a float holds, so plain digits are read from the text.
+        return parsed.select(
+            "line",
+            **{
+                field: pl.coalesce(
+                    text[key].cast(FIELDS[field][0], strict=False),
+                    pl.col(key).cast(FIELDS[field][0], strict=False),
+                )
+                for field, key in keys.items()
+            },
+        )
+
+    def last_line(self) -> tuple[bool, bool]:
+        """Whether the file ends in the middle of a row, and whether that row's marker is lost with it."""
+        tail = self.source.tail.decode("ascii", "ignore").replace("\0", "").replace("\r", "\n")
+        if tail.endswith("\n") or len(rows := _cells(tail.split("\n")[1:], self.header)[-2:]) < 2:
+            return False, False
+        before, last = rows
+        needed = max(self.header.keys.index(k) for f, k in self.keys.items() if f != "meta")
+        if len(last) < len(before):
+            return True, len(last) <= needed + 1
+        # The oldest logs end each row with the time.
+        ends_in_time = self.header.keys[-1] == self.keys["cycle"]
+        cut = ends_in_time and len(last[-1].strip()) < len(before[-1].strip())
+        return cut, cut
+
+
+def find_layout(source: Source) -> Layout:
+    header = find_header(source, *REQUIRED)
+    if header is None:
+        raise FormatError(
+            f"{source.path}: a device log's first line, but no header that names core_x below it."
+        )
+    keys = {field: key for field, (_, known) in FIELDS.items() for key in known if key in header.keys}
+    needed = {"device": "PCIe slot", "cycle": "time[cycles since reset]"}
+    needed |= {"type": "type", "name": "zone name"} if {"name", "type"} & set(keys) else {"timer": "timer_id"}
+    if missing := [spelling for field, spelling in needed.items() if field not in keys]:
+        raise FormatError(
+            f"{source.path}, line {header.first_line - 1}: no column {missing[0]!r}. "
+            "Expected the profiler's profile_log_device.csv."
+        )
+    lines = source.head.split("\n")[header.first_line - 1 :]
+    rows = [dict(zip(header.keys, row, strict=False)) for row in _cells(lines[:200], header)]
+
+    def values(field: str) -> set[str]:
+        return {row[keys[field]].strip() for row in rows if field in keys and keys[field] in row} - {""}
+
+    swapped = values("cycle") == {"0"} and bool(values("data")) and "0" not in values("data")
+    if swapped:
+        keys["cycle"], keys["data"] = keys["data"], keys["cycle"]
+    whole = values("cycle") | values("device") | values("core_x") | values("timer")
+    untouched = (
+        header.separator == ","
+        and not any(re.search(r'(^|,) *"|\d[ \t]+(,|$)', line) for line in lines[:200])
+        and not any(re.fullmatch(r"\d+\D.*", value) for value in whole)
+    )
+    return Layout(source, header, keys, _preamble(source, header), untouched, swapped)
+
+
+def _cells(lines: list[str], header: Header) -> list[list[str]]:
+    rows = (next(csv.reader([line[:20_000]], delimiter=header.separator), []) for line in lines[-200:])
+    return [row for row in rows if any(cell.strip("` ") for cell in row)]
+
+
+def _preamble(source: Source, header: Header) -> dict[str, Any]:
+    text = " ".join(header.above)
+    clock = CLOCK.search(text)
+    mhz = clock and (float(clock[1]) if clock[1] else round(float(clock[2].replace(",", ".")) * 1000, 3))
+    if not mhz:
+        raise FormatError(
+            f"{source.path}: no clock above the header, so cycles cannot become time. "
+            "Put back the log's first line, such as 'ARCH: wormhole_b0, CHIP_FREQ[MHz]: 1000'."
+        )
+    meta: dict[str, Any] = {"clock_mhz": int(mhz) if mhz == int(mhz) else mhz}
+    if named := re.search(r"(?i)\bARCH\s*:\s*(\w+)", text):
+        chip = hardware.find_chip(named[1])
+        meta |= {"arch": chip.arch if chip else named[1].lower(), "arch_source": "named in the file"}
+    elif arch := hardware.arch_of_clock(mhz):
+        meta |= {"arch": arch, "arch_source": "told from its clock"}
+    if cores := re.search(r"(?i)Max Compute Cores\W+(\d{1,6})", text):
+        meta["available_cores"] = int(cores[1])
+    return meta
