@@ -1,0 +1,157 @@
+"""A comparison, and the sums of its rows."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.comparison.matching import NONE
+from workbench.analysis.comparison.sides import PARTS, Side, ns_per
+from workbench.analysis.comparison.verdicts import (
+    ADDED,
+    INCONCLUSIVE,
+    REMOVED,
+    Evidence,
+    averaged,
+    judge,
+    summed,
+)
+from workbench.errors import WorkbenchError
+from workbench.units import counted
+
+ROLLUPS = ("family", "category", "region")
+
+
+@dataclass(frozen=True)
+class Total:
+    """The sum over ops, or the geometric mean over the matched benchmarks."""
+
+    baseline: float = np.nan
+    candidate: float = np.nan
+    delta: float = np.nan
+    ratio: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    verdict: str = INCONCLUSIVE
+    tested: bool = False
+    more_repeats: int | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What changed between two sides. `table` has a row per matched, added or removed op or benchmark."""
+
+    table: pd.DataFrame
+    notes: list[str]
+    baseline: Side
+    candidate: Side
+    metric: str
+    # Whether the rows are parts of one whole, as ops are and benchmarks are not.
+    additive: bool
+    # For each row of the table: its places among the sides' items, and its samples.
+    pairs: pd.DataFrame
+    evidence: Evidence
+
+    @property
+    def has_ops(self) -> bool:
+        return "replacement" in self.table
+
+    @cached_property
+    def total(self) -> Total:
+        rows = self.counted if self.additive else self.table["low"].notna().to_numpy()
+        if not rows.any():
+            return Total()
+        found = self.sums(np.where(rows, 0, NONE)) if self.additive else judge(averaged(self.evidence, rows))
+        figures = found[[figure.name for figure in fields(Total)]].to_dict("records")[0]
+        if self.table["unit"][rows].nunique() > 1:
+            figures |= dict.fromkeys(["baseline", "candidate", "delta"], np.nan)
+        return Total(**figures)
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The rows that the totals hold. A time that is missing on one side is left out of both."""
+        return self.table["delta"].notna().to_numpy()
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """The table with each replaced stretch of ops netted into one row, the largest change first."""
+        table = self.table
+        if self.has_ops and (grouped := table["replacement"].notna() & self.counted).any():
+            table = pd.concat([table[~grouped], self._replacements(grouped)])
+        weight = table["delta"] * ns_per(table["unit"])
+        if np.isnan(ns_per(table["unit"])).any():
+            weight = np.log(table["ratio"].where(table["ratio"] > 0))
+        return table.iloc[np.argsort(-weight.abs().to_numpy(), kind="stable")]
+
+    def rollup(self, by: str) -> pd.DataFrame:
+        """The time of each op `family`, `category` or `region` on both sides, the largest change first."""
+        if by not in ROLLUPS or not self.has_ops:
+            raise WorkbenchError(f"Cannot roll up by {by!r}. A comparison of ops has: {', '.join(ROLLUPS)}.")
+        table = self.sums_by(self.table[by])
+        return table.iloc[np.argsort(-table["delta"].abs().to_numpy(), kind="stable")].reset_index(drop=True)
+
+    def sums_by(self, labels: pd.Series) -> pd.DataFrame:
+        """A judged sum for each label, in order of first appearance. Rows without one are left out."""
+        groups, names = pd.factorize(labels.where(self.counted))
+        return pd.concat([pd.Series(names, name=labels.name), self.sums(groups)], axis=1)
+
+    def sums(self, groups: np.ndarray) -> pd.DataFrame:
+        """A judged sum for each group of rows, numbered from 0, with its number of ops on each side."""
+        found, kept = judge(summed(self.evidence, groups)), groups != NONE
+        for side in ("baseline", "candidate"):
+            values = self.table[side][kept].groupby(groups[kept])
+            found[side], found[f"{side}_ops"] = values.sum(), values.count()
+        found["delta"] = found["candidate"] - found["baseline"]
+        found["verdict"] = found["verdict"].mask(found["baseline_ops"] == 0, ADDED)
+        found["verdict"] = found["verdict"].mask(found["candidate_ops"] == 0, REMOVED)
+        return found
+
+    def parts(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """For each row of a comparison of ops, on each side: the time of each processor and of the gap before it."""
+        one, other = (
+            side.items[PARTS].reindex(self.pairs[places]).set_axis(self.table.index)
+            for side, places in ((self.baseline, "left"), (self.candidate, "right"))
+        )
+        return one, other
+
+    def _replacements(self, grouped: pd.Series) -> pd.DataFrame:
+        """Each stretch takes the index, family and region of its longest op."""
+        rows = self.table[grouped]
+        found = self.sums_by(self.table["replacement"]).set_index("replacement")
+        stretches = rows.groupby("replacement")
+        longest = np.fmax(rows["baseline"], rows["candidate"]).groupby(rows["replacement"]).idxmax()
+        old, new = (_main_ops(rows, side) for side in ("baseline", "candidate"))
+        found["name"] = [
+            _stretch_name(before, after, old.get(number), new.get(number))
+            for number, before, after in zip(
+                found.index, found["baseline_ops"], found["candidate_ops"], strict=True
+            )
+        ]
+        found = found.join(stretches[["baseline_row", "candidate_row"]].min()).assign(changed="", unit="ns")
+        found = found.loc[longest.index].reset_index().set_axis(longest.to_numpy())
+        return found.join(rows[list(ROLLUPS)])[self.table.columns]
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.baseline.name!r} with {self.candidate.name!r}: {self.total.verdict}>"
+
+    def _ipython_display_(self) -> None:
+        # Looked up by name, since the analyses do not otherwise know of the views.
+        from importlib import import_module
+
+        import_module("workbench.views.compare").overview(self)._ipython_display_()
+
+
+def _main_ops(rows: pd.DataFrame, side: str) -> pd.Series:
+    """The family with the most time in each stretch."""
+    time = rows.groupby(["replacement", "family"])[side].sum(min_count=1).dropna().reset_index()
+    return time.sort_values(side, kind="stable").groupby("replacement")["family"].last()
+
+
+def _stretch_name(before: int, after: int, old: str | None, new: str | None) -> str:
+    def ops(count: int, main: str | None) -> str:
+        return str(main) if count == 1 else f"{counted(count, 'op')} ({main}…)"
+
+    if before and after:
+        return f"{ops(before, old)} → {ops(after, new)}"
+    return ops(before, old) if before else ops(after, new)

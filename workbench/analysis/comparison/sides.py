@@ -1,0 +1,189 @@
+"""One side of a comparison: its ops or benchmarks, and the samples of each."""
+
+from collections.abc import Sequence as Many
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.comparison import differences
+from workbench.analysis.comparison.matching import DESCRIPTION, NONE, Sequence, match
+from workbench.analysis.measure import in_window, measure, passes_of
+from workbench.analysis.passes import COMPILE_GAP_NS
+from workbench.analysis.selection import signposts_of
+from workbench.errors import WorkbenchError
+from workbench.model import Run
+from workbench.stats.intervals import summarise
+from workbench.units import counted, listed
+
+PROCESSORS = ["brisc_ns", "ncrisc_ns", "trisc0_ns", "trisc1_ns", "trisc2_ns", "erisc_ns"]
+# Measured beside the kernel time, to say where a change happened.
+PARTS = [*PROCESSORS, "gap_ns", "stall_ns", "dispatch_ns"]
+KEY = ["benchmark", "metric"]
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """`samples` has a row for each of the `items`, padded with NaN.
+
+    Its columns are the runs, except for the items marked `inside`, whose samples all come from one run.
+    """
+
+    runs: list[Run]
+    items: pd.DataFrame
+    samples: np.ndarray
+    window: str = ""
+    signposts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: Many[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.runs[0].name + (f" and {len(self.runs) - 1} more" if len(self.runs) > 1 else "")
+
+
+def ops_side(runs: list[Run], window: str, metric: str | None) -> Side:
+    """The first run's ops, with the times of their counterparts in the other runs."""
+    sides = [_one_run(run, window, metric) for run in runs]
+    first = sides[0]
+    if len(sides) == 1:
+        return first
+    samples = np.full((len(first.items), len(sides)), np.nan)
+    parts, unlike = [], []
+    for number, side in enumerate(sides):
+        pairs = pair_ops(first, side)
+        pairs = pairs[pairs["exact"]]
+        if len(pairs) < max(len(first.items), len(side.items)) / 2:
+            raise WorkbenchError(
+                f"{first.name} and {side.name} are given as repeats, but most of their ops differ. "
+                "Name the runs of one side with a file or a quoted glob."
+            )
+        ours, theirs = first.items.iloc[pairs["left"]], side.items.iloc[pairs["right"]]
+        if len(pairs) < max(len(first.items), len(side.items)) or differences.differences(ours, theirs).any():
+            unlike.append(side.name)
+        samples[pairs["left"], number] = summarise(side.samples).level[pairs["right"]]
+        parts.append(theirs[PARTS].set_axis(ours.index))
+    items = first.items.assign(inside=False, **pd.concat(parts).groupby(level=0).mean())
+    note = (
+        f"{listed(unlike)} did not run quite the same ops as {first.name}, though given as repeats. "
+        f"Only the ops of {first.name} are compared."
+    )
+    return Side(runs, items, samples, first.window, first.signposts, [note] if unlike else [])
+
+
+def pair_ops(one: Side, other: Side) -> pd.DataFrame:
+    """`match` for each device in turn, where the devices are kept apart."""
+    tables = []
+    for lane in range(max(side.items["lane"].max() for side in (one, other)) + 1):
+        places = [np.flatnonzero(side.items["lane"] == lane) for side in (one, other)]
+        if all(map(len, places)):
+            table = match(_sequence(one, places[0]), _sequence(other, places[1]))
+        else:
+            alone = np.arange(max(map(len, places)))
+            table = pd.DataFrame({"left": alone, "right": alone, "moved": False, "exact": False})
+        for column, own in zip(("left", "right"), places, strict=True):
+            table[column] = np.append(own, NONE)[table[column]] if len(own) else NONE
+        tables.append(table.assign(lane=lane))
+    return pd.concat(tables, ignore_index=True)
+
+
+def benchmarks_side(runs: list[Run], window: str, by: str | None, metric: str | None) -> Side:
+    """Every benchmark of these runs. One that several runs hold gets one sample from each."""
+    tables = [measure(run, window, by, metric).assign(run=number) for number, run in enumerate(runs)]
+    table = pd.concat(tables, ignore_index=True).fillna({"benchmark": "", "metric": "", "unit": ""})
+    table["value"] = table["value"].where(np.isfinite(table["value"]))
+    table = in_one_unit(table)
+    # A benchmark that has only warm-ups has nothing better to offer.
+    warmup = table["warmup"].fillna(False).astype(bool)
+    table = table[~warmup | warmup.groupby([table[c] for c in (*KEY, "run")]).transform("all")]
+    table["item"] = table.groupby(KEY, sort=False).ngroup()
+    items = table.drop_duplicates("item").drop(columns=["value", "sample", "warmup"]).reset_index(drop=True)
+    items["inside"] = table.groupby("item")["run"].nunique() == 1
+
+    each = table.groupby(["item", "run"], sort=False)
+    in_run = _matrix(each.ngroup(), each.cumcount(), table["value"])
+    owner = table.drop_duplicates(["item", "run"])
+    inside = items["inside"].to_numpy()[owner["item"]]
+    samples = np.full((len(items), max(len(runs), in_run.shape[1] if inside.any() else 1)), np.nan)
+    samples[owner["item"][~inside], owner["run"][~inside]] = summarise(in_run[~inside]).level
+    if inside.any():
+        samples[owner["item"][inside], : in_run.shape[1]] = in_run[inside]
+    return Side(runs, items, samples)
+
+
+NS_PER = {
+    "ns": 1,
+    "us": 1e3,
+    "µs": 1e3,
+    "μs": 1e3,
+    "ms": 1e6,
+    "s": 1e9,
+    "sec": 1e9,
+    "seconds": 1e9,
+    "min": 6e10,
+}
+
+
+def ns_per(units: pd.Series) -> np.ndarray:
+    """The length of each unit in nanoseconds, or NaN where it is not a time."""
+    return units.astype("str").str.strip().str.lower().map(NS_PER).to_numpy("float64")
+
+
+def in_one_unit(table: pd.DataFrame) -> pd.DataFrame:
+    """Each benchmark's times in the unit of its first sample."""
+    first = table.groupby(KEY)["unit"].transform("first")
+    factor = np.where(table["unit"] == first, 1, ns_per(table["unit"]) / ns_per(first))
+    if np.isnan(factor).any():
+        row = table[np.isnan(factor)].iloc[0]
+        units = listed(map(repr, table["unit"][table["benchmark"] == row["benchmark"]].unique()))
+        raise WorkbenchError(f"{row['benchmark']} is measured in {units}, which cannot be compared.")
+    return table.assign(value=table["value"] * factor, unit=first)
+
+
+def _one_run(run: Run, window: str, metric: str | None) -> Side:
+    chosen = in_window(run, window)
+    ops, passes = chosen.ops, passes_of(chosen)
+    if ops.empty:
+        raise WorkbenchError(f"{run.name}: no ops to compare in {chosen.meta['window']}.")
+    measured = measure(chosen, metric=metric)
+    samples = _matrix(measured["position"], measured["sample"].rank(method="dense") - 1, measured["value"])
+
+    parts = passes.reindex(columns=PARTS).astype("float64")
+    # The wait before a pass is idle time, and a very long one is compilation or a stall of the host.
+    gaps = parts["gap_ns"].where(passes["kernel_ns"].notna().groupby(passes["repeat"]).cumsum() > 1)
+    parts["gap_ns"], parts["stall_ns"] = gaps.mask(gaps > COMPILE_GAP_NS), gaps.where(gaps > COMPILE_GAP_NS)
+    described = dict.fromkeys([*DESCRIPTION, *differences.COLUMNS])
+    items = ops.reindex(columns=list(dict.fromkeys(["row", "recording", "category", "region", *described])))
+    items = items.astype({name: "str" for name in described if name not in ops})
+    items = items.assign(lane=_lanes(ops), inside=True, **parts.groupby(passes["position"]).mean())
+    return Side([run], items, samples, chosen.meta["window"], signposts_of(chosen))
+
+
+def _lanes(ops: pd.DataFrame) -> np.ndarray:
+    """Each op's device, counted from 0, unless the devices' rows are merged."""
+    if ops["step"].is_unique:
+        return np.zeros(len(ops), dtype="int64")
+    return (ops["device"].mask(ops["host"]).rank(method="dense").fillna(1) - 1).to_numpy("int64")
+
+
+def _sequence(side: Side, places: np.ndarray) -> Sequence:
+    ops = side.items.iloc[places].reset_index(drop=True)
+    rows = np.maximum.accumulate(ops["row"].to_numpy("int64"))
+    signposts = side.signposts.assign(place=rows.searchsorted(side.signposts["row"].to_numpy("int64")))
+    # Those of other passes pile up at the two ends. Only the nearest can belong to this one.
+    before, after = signposts["place"] == 0, signposts["place"] == len(rows)
+    outside = (before & (before[::-1].cumsum()[::-1] > 1)) | (after & (after.cumsum() > 1))
+    return Sequence(ops, signposts[~outside])
+
+
+def _matrix(rows: pd.Series, columns: pd.Series, values: pd.Series) -> np.ndarray:
+    row, column = rows.to_numpy("int64"), columns.to_numpy("int64")
+    matrix = np.full((row.max(initial=-1) + 1, column.max(initial=0) + 1), np.nan)
+    matrix[row, column] = values
+    return matrix
+
+
+def repeats_in_words(side: Side) -> str:
+    if len(side.runs) > 1:
+        return counted(len(side.runs), "run")
+    count = side.samples.shape[1]
+    return "1 run" + (f", with {count:,} repeats inside it" if count > 1 else "")
