@@ -1,6 +1,5 @@
 """Which op of one run is which op of the other. Timings play no part."""
 
-import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +15,7 @@ PLACEMENT = [
     f"{tensor}_{part}" for tensor in ("in0", "in1", "out0") for part in ("dtype", "layout", "memory")
 ]
 IDENTITY = ["family", "variant", *SHAPES]
-SETTINGS = ["op", "cores", "fidelity", *PLACEMENT]
+SETTINGS = ["processors", "cores", "fidelity", *PLACEMENT]
 DESCRIPTION = [*IDENTITY, *SETTINGS, "attributes", "host"]
 
 # What a pair is worth. Only the sizes of these against each other matter.
@@ -87,8 +86,7 @@ class _Kinds:
         def codes_or_none(column: str) -> np.ndarray:
             return pd.factorize(kinds[column], sort=True)[0]
 
-        inputs = kinds["input_shapes"].str.split(", ")
-        tensors = (inputs.str[0], inputs.str[1], kinds["output_shapes"].str.split(", ").str[0])
+        tensors = (("input_shapes", 0), ("input_shapes", 1), ("output_shapes", 0))
         family = kinds["family"]
         return cls(
             family=codes("family"),
@@ -98,7 +96,7 @@ class _Kinds:
             settings=codes(*SETTINGS),
             attributes=codes("attributes"),
             label=codes_or_none("label"),
-            volumes=np.array([_log_volumes(shapes) for shapes in tensors], dtype="float32"),
+            volumes=np.array([_log_volumes(kinds[column], k) for column, k in tensors], dtype="float32"),
             host=kinds["host"].fillna(False).to_numpy(bool),
             heavy=family.str.contains(HEAVY).to_numpy(bool),
             multiplies=family.str.contains("(?i)matmul|conv(?!er)|linear").to_numpy(bool),
@@ -156,10 +154,11 @@ def _elements(side: Sequence, shared: set[str]) -> pd.DataFrame:
     return pd.concat([marks, ops], ignore_index=True).iloc[order]
 
 
-def _log_volumes(shapes: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(shapes)
-    volumes = [np.log2([max(float(size), 1) for size in re.findall(r"\d+", text)]).sum() for text in distinct]
-    return np.round([*volumes, -1], 4)[codes]
+def _log_volumes(shapes: pd.Series, tensor: int) -> np.ndarray:
+    """The log of the number of elements of one tensor of each list of shapes, or -1 where there is none."""
+    pattern = rf"^(?:[^,]*, ){{{tensor}}}(\d+)x(\d+)x(\d+)x(\d+)"
+    sizes = shapes.str.extract(pattern).astype("float64").clip(lower=1)
+    return np.log2(sizes.prod(axis=1, skipna=False)).fillna(-1).to_numpy()
 
 
 def _with_moves(

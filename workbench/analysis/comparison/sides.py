@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.comparison import differences
-from workbench.analysis.comparison.matching import DESCRIPTION, NONE, Sequence, match
+from workbench.analysis.comparison.matching import NONE, Sequence, match
 from workbench.analysis.measure import in_window, measure, passes_of
 from workbench.analysis.passes import COMPILE_GAP_NS
 from workbench.analysis.selection import signposts_of
@@ -19,6 +19,8 @@ from workbench.units import counted, listed
 PROCESSORS = ["brisc_ns", "ncrisc_ns", "trisc0_ns", "trisc1_ns", "trisc2_ns", "erisc_ns"]
 # Measured beside the kernel time, to say where a change happened.
 PARTS = [*PROCESSORS, "gap_ns", "stall_ns", "dispatch_ns"]
+NOT_TEXT = ["row", "cores", "host", "recording"]
+TEXT = ["op", "category", "region", *(column for column in differences.COLUMNS if column != "cores")]
 KEY = ["benchmark", "metric"]
 
 
@@ -151,9 +153,9 @@ def _one_run(run: Run, window: str, metric: str | None) -> Side:
     # The wait before a pass is idle time, and a very long one is compilation or a stall of the host.
     gaps = parts["gap_ns"].where(passes["kernel_ns"].notna().groupby(passes["repeat"]).cumsum() > 1)
     parts["gap_ns"], parts["stall_ns"] = gaps.mask(gaps > COMPILE_GAP_NS), gaps.where(gaps > COMPILE_GAP_NS)
-    described = dict.fromkeys([*DESCRIPTION, *differences.COLUMNS])
-    items = ops.reindex(columns=list(dict.fromkeys(["row", "recording", "category", "region", *described])))
-    items = items.astype({name: "str" for name in described if name not in ops})
+    items = ops.reindex(columns=[*NOT_TEXT, *TEXT]).astype(dict.fromkeys(TEXT, "str") | {"cores": "Int64"})
+    # Which processors an op uses is all that tells a device log's nameless ops apart, besides their cores.
+    items["processors"] = ops.reindex(columns=PROCESSORS).notna().to_numpy() @ 2 ** np.arange(len(PROCESSORS))
     items = items.assign(lane=_lanes(ops), inside=True, **parts.groupby(passes["position"]).mean())
     return Side([run], items, samples, chosen.meta["window"], signposts_of(chosen))
 
