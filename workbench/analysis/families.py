@@ -9,6 +9,9 @@ COMPUTE, MOVEMENT, MANIPULATION, COLLECTIVE, HOST, OTHER = (
     "Compute", "Data movement", "Tensor manipulation", "Collective", "Host", "Other"
 )  # fmt: skip
 
+# A device log numbers its ops, and the number says nothing about the op.
+NAMELESS = r"Op [0-9]+"
+
 RENAMED = {
     "optimizedconv": "Conv2d",
     "optimizedconvnew": "Conv2d",
@@ -60,6 +63,8 @@ def explained(name: str) -> str:
 
 def family(name: str) -> str:
     """`Matmul` for `MatmulDeviceOperation` and `tt::operations::primary::Matmul` alike."""
+    if re.fullmatch(NAMELESS, name):
+        return "Op"
     short = re.sub(r"(?<=\w)(DeviceOperation|Operation|Op)$", "", name.strip().rsplit("::", 1)[-1]) or name
     return RENAMED.get(short.lower(), short)
 
@@ -79,5 +84,6 @@ def categories(names: pd.Series) -> pd.Series:
 
 def _by_distinct(names: pd.Series, function: Callable[[str], str]) -> pd.Series:
     codes, distinct = pd.factorize(names)
-    values = pd.array([function(name) for name in distinct], dtype="str")
+    kinds, few = pd.factorize(distinct.str.replace(f"^{NAMELESS}$", "Op 0", regex=True))
+    values = pd.array([function(name) for name in few], dtype="str").take(kinds)
     return pd.Series(values.take(codes, allow_fill=True), index=names.index)

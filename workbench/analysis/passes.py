@@ -139,9 +139,9 @@ def _without_cold(ops: pd.DataFrame, numbers: np.ndarray) -> tuple[np.ndarray, i
     )
     usual = costs.iloc[1:].quantile(0.5, interpolation="lower")
     waits = costs[["gaps", "host"]] > 3 * usual[["gaps", "host"]] + 1e6
-    is_cold = (
-        (costs["misses"] > usual["misses"]) | waits.any(axis=1) | (costs["ops"] != costs["ops"].iloc[-1])
-    )
+    is_cold = (costs["misses"] > usual["misses"]) | waits.any(axis=1)
+    # More ops alone may be a model's stem. Beside a first-time cost they are the preparation of weights.
+    is_cold |= is_cold.iloc[0] & (costs["ops"] != costs["ops"].iloc[-1])
     cold = min(int(is_cold.cummin().sum()), len(costs) - 1)
     return np.where(numbers >= cold, numbers - cold, OUT), cold
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from workbench.units import counted
+
 if TYPE_CHECKING:
     import pandas as pd
     from rich.console import Console
@@ -80,4 +82,4 @@ def _print_table(console: "Console", table: "pd.DataFrame", rows: int) -> None:
     console.print()
     console.print(grid)
     if len(table) > rows:
-        console.print(f"  ... and {len(table) - rows:,} more rows")
+        console.print(f"  ... and {counted(len(table) - rows, 'more row')}")

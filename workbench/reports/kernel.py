@@ -15,4 +15,5 @@ if __name__ == "__main__":
     alt.renderers.enable("workbench")
     # Checking every part of a chart against the schema takes longer than drawing it.
     alt.utils.schemapi.disable_debug_mode()
-    launch_new_instance()
+    # Every shutdown begins with an interrupt, which the kernel would log as an error.
+    launch_new_instance(log_level="CRITICAL")

@@ -56,7 +56,7 @@ _TIME_LABEL = (
 
 def time_axis(**settings: object) -> "alt.Axis":
     """An axis over nanoseconds whose labels carry their own unit. It suits log scales and zooming too."""
-    return alt.Axis(**{"labelExpr": _TIME_LABEL, "tickCount": 8, **settings})
+    return alt.Axis(**{"labelExpr": _TIME_LABEL, "tickCount": 6, "labelFlush": False, **settings})
 
 
 def colours(field: str, mapping: dict[str, str], data: pd.DataFrame, title: str | None = None) -> "alt.Color":

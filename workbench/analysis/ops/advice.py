@@ -83,13 +83,20 @@ def _straggler_items(run: Run) -> Iterator[tuple]:
 def _kernel_items(run: Run) -> Iterator[tuple]:
     found = hints(run).join(run.ops["op"]).reset_index(names="place")
     groups = found.groupby(["action", "op"])["could_save_ns"].agg(["sum", "size", "idxmax"])
-    figures, available = roofline(run), available_cores(run)
-    for (action, op), saving, calls, worst in groups.itertuples():
-        place = found["place"][worst]
-        yield action, op, saving, calls, _evidence(run.ops.loc[place], figures, available[place])
+    worst = run.ops.assign(available_cores=available_cores(run)).loc[found["place"][groups["idxmax"]]]
+    worst = worst.assign(moved_bytes=_moved_bytes(worst))
+    for ((action, name), saving, calls, _), (_, op) in zip(
+        groups.itertuples(), worst.iterrows(), strict=True
+    ):
+        yield action, name, saving, calls, _evidence(op, roofline(run))
 
 
-def _evidence(op: pd.Series, figures: pd.DataFrame, available: float) -> str:
+def _moved_bytes(ops: pd.DataFrame) -> pd.Series:
+    return tensors.size_bytes(ops, "in0") + tensors.size_bytes(ops, "out0")
+
+
+def _evidence(op: pd.Series, figures: pd.DataFrame) -> str:
+    available = op["available_cores"]
     parts = [duration(op["kernel_ns"])]
     if pd.notna(op["cores"]) and pd.notna(available):
         parts[0] += f" on {op['cores']} of {available:.0f} cores"
@@ -97,6 +104,8 @@ def _evidence(op: pd.Series, figures: pd.DataFrame, available: float) -> str:
         own = figures.loc[op.name]
         peaks = {"flops_pct": f"the {own['fidelity']} peak", "dram_pct": "the DRAM peak"}
         parts += [f"{own[column]:.0f}% of {peak}" for column, peak in peaks.items() if pd.notna(own[column])]
+    elif op["category"] in (MANIPULATION, MOVEMENT) and pd.notna(op["moved_bytes"]):
+        parts.append(f"moving {op['moved_bytes'] / op['kernel_ns']:,.1f} GB/s")
     if pd.notna(op["input_shapes"]):
         parts.append(f"inputs {listed(op['input_shapes'].split(', '), 2)}")
     return f"ID {op['row'] + ID_OF_FIRST_ROW}: {', '.join(parts)}."
@@ -116,7 +125,7 @@ def _grid_and_copy_hints(run: Run) -> Iterator[Hint]:
     narrow = (cores > 0) & (cores < available / 2) & ~fixed_grid
     yield "Spread it over more cores", (time - np.fmax(time * cores / usable, dram_bytes / peak))[narrow]
 
-    copy_ns = (sizes["in0"] + sizes["out0"]) / peak
+    copy_ns = _moved_bytes(ops) / peak
     slow_copy = ops["category"].isin([MANIPULATION, MOVEMENT]) & (time > SLOW_COPY * copy_ns) & ~narrow
     yield "Avoid or fuse this slow rearrangement", (time - copy_ns)[slow_copy]
 

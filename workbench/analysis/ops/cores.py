@@ -5,9 +5,6 @@ import pandas as pd
 from workbench import hardware
 from workbench.model import Run
 
-# A widest op below this says more about the model than about the grid.
-SMALLEST_GRID = 16
-
 
 def chip_of(run: Run) -> hardware.Chip | None:
     return run.meta.get("chip") or hardware.find_chip(run.meta.get("arch"))
@@ -17,8 +14,13 @@ def available_cores(run: Run) -> pd.Series:
     """The cores that each op could have used. Old files do not say, and cards of one chip differ."""
     ops, chip = run.ops, chip_of(run)
     widest = run.meta.get("whole_run", run).ops["cores"].astype("float64").max()
-    names_a_card = "chip" in run.meta and run.meta["chip"] != hardware.find_chip(run.meta["arch"])
-    assumed = chip.cores if chip and (names_a_card or not widest >= SMALLEST_GRID) else widest
+    assumed = widest
+    if chip:
+        names_a_card = chip != hardware.find_chip(chip.arch)
+        fills_a_card = widest > chip.cores or widest in {
+            c.cores for c in hardware.CHIPS.values() if c.arch == chip.arch
+        }
+        assumed = widest if fills_a_card and not names_a_card else chip.cores
     return ops["available_cores"].astype("float64").fillna(assumed)
 
 

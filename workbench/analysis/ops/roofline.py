@@ -46,7 +46,7 @@ def roofline(run: Run) -> pd.DataFrame:
     if chip and chip.dram_sharded_cores:
         cores = cores.mask(dram_sharded, chip.dram_sharded_cores)
     table = work.assign(
-        kind=np.where(is_conv, "conv", "matmul"),
+        kind=np.where(is_conv, "convolution", "matmul"),
         cores=cores,
         dram_sharded=dram_sharded,
         sparse=sparse,

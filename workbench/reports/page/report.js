@@ -1,10 +1,15 @@
 const PAGE_LENGTH = 10;
 const SHORT_TEXT = 30;
+const LONGEST_WORD = 46;
 const items = JSON.parse(document.getElementById("items").textContent);
 const asText = DataTable.util.escapeHtml;
 
 function element(tag, properties = {}) {
   return Object.assign(document.createElement(tag), properties);
+}
+
+function isShort(cell) {
+  return cell.length <= (cell.includes(" ") ? SHORT_TEXT : LONGEST_WORD);
 }
 
 function drawTable(place, { columns, caption }) {
@@ -15,7 +20,7 @@ function drawTable(place, { columns, caption }) {
       title: asText(title),
       data: "row",
       type: order ? "num" : "string",
-      className: order ? "dt-right" : text.every((cell) => cell.length <= SHORT_TEXT) ? "short" : "long",
+      className: order ? "dt-right" : text.every(isShort) ? "short" : "long",
       orderSequence: order ? ["desc", "asc", ""] : ["asc", "desc", ""],
       render: (row, use) => (use === "sort" && order ? (order[row] ?? -Infinity) : asText(text[row])),
     })),

@@ -80,19 +80,22 @@ def _chart(
             x2="end_ns:Q",
             y=alt.Y("lane:N", scale=alt.Scale(domain=lanes), title=None),
             color=colour,
-            stroke=alt.Stroke("category:N", scale=colour["scale"], legend=None),
+            stroke=alt.Stroke("category:N", scale=colour["scale"], title=None),
             opacity=opacity,
             tooltip=["id:Q", "op:N", "time:N", "calls:Q", "cores:Q", "input_shapes:N", "region:N"],
         )
         .add_params(zoom, pick)
         .properties(width=charts.WIDTH - 200)
     )
+    shown = f"{ZOOM}.start_ns"
     in_view = (
-        base.mark_bar(color=charts.GREY)
-        .transform_filter(zoom)
+        base.mark_bar()
+        # In a concatenation Vega leaves the store of a scale-bound selection empty, so the range is read directly.
+        .transform_filter(f"!{shown} || (datum.end_ns >= {shown}[0] && datum.start_ns <= {shown}[1])")
         .encode(
             x=alt.X("sum(kernel_ns):Q", title="In view", axis=charts.time_axis(tickCount=2)),
             y=alt.Y("lane:N", scale=alt.Scale(domain=lanes), axis=None),
+            color=colour,
             opacity=opacity,
             tooltip=["lane:N", alt.Tooltip("sum(calls):Q", title="calls")],
         )

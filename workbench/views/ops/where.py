@@ -109,12 +109,9 @@ def by_region(run: Run) -> View:
 def _tree(table: pd.DataFrame) -> "alt.LayerChart":
     parts = table["region"].str.split(regions.SEPARATOR, regex=False)
     # Two regions may end in the same name, so the path is the key and the indented name only its label.
-    labels = {
-        path: "\u2003" * 2 * (len(own) - 1) + own[-1][:48]
-        for path, own in zip(table["region"], parts, strict=True)
-    }
-    rows = table.assign(key=[f"{place:03d}{labels[path]}" for place, path in enumerate(table["region"])])
-    indent = 20 + 7.2 * max(len(label) + label.count("\u2003") for label in labels.values())
+    labels = ["·   " * (len(own) - 1) + own[-1][:48] for own in parts]
+    rows = table.assign(key=[f"{place:03d}{label}" for place, label in enumerate(labels)])
+    indent = 12 + 7 * max(map(len, labels))
     bars = charts.ranked_bars(rows, "key", "kernel_ns", title="Kernel time, nested regions included")
     axis = alt.Axis(
         labelExpr="slice(datum.value, 3)", labelAlign="left", labelPadding=indent, ticks=False, labelLimit=600

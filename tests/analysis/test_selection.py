@@ -1,0 +1,97 @@
+import pytest
+
+import workbench as wb
+from data.generators.ops import model_rows
+from tests.builders import op, run_of, signpost
+from workbench.analysis.devices import stragglers, time_by_device
+from workbench.analysis.families import category, family
+from workbench.analysis.ops.totals import time_by_pass, time_by_region
+
+
+def kernels(run):
+    return run.ops["kernel_ns"].tolist()
+
+
+def test_the_cold_pass_is_set_aside(tmp_path):
+    cold = [op("Matmul", 90, 0), op("Softmax", 91, 5e8)]
+    warm = [[op("Matmul", time), op("Softmax", time + 1)] for time in (10, 30, 20)]
+    run = run_of(tmp_path, *cold, *warm[0], *warm[1], *warm[2])
+
+    assert kernels(wb.select(run)) == [20, 21]
+    assert wb.select(run).meta["window"] == "the median of 3 warm passes, after 1 cold pass (rows 6 to 7)"
+    assert time_by_pass(run)["kernel_ns"].tolist() == [181, 21, 61, 41]
+    assert len(wb.select(run, "all").ops) == 8
+
+
+def test_identical_layers_are_not_passes(tmp_path):
+    assert len(wb.select(run_of(tmp_path, *[op("Matmul"), op("Softmax")] * 12)).ops) == 24
+
+
+def test_replays_are_repeats_and_never_summed(tmp_path):
+    def rows(kernel, **cells):
+        return [op(name, kernel, GLOBAL_CALL_COUNT=1024 * n, **cells) for n, name in enumerate("AB", 1)]
+
+    replays = [rows(10 * n, METAL_TRACE_ID=0, METAL_TRACE_REPLAY_SESSION_ID=n) for n in (1, 2, 3)]
+    run = wb.select(run_of(tmp_path, *rows(""), *(row for replay in replays for row in replay)))
+
+    assert kernels(run) == [20, 20]
+    assert len(run.table("passes")) == 6
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"start_signpost": "a"}, [2, 3, 4]),
+        ({"end_signpost": "b"}, [1, 2]),
+        ({"start_signpost": "a", "end_signpost": "a"}, [2, 3]),
+        ({"ignore_signposts": True}, [1, 2, 3, 4]),
+        ({"id_range": "4-6"}, [2, 3]),
+        ({"id_range": "6-"}, [3, 4]),
+        ({"id_range": "-2"}, [1]),
+        ({"op": "Y"}, [3]),
+    ],
+)
+def test_windows_set_by_hand(tmp_path, options, expected):
+    rows = op("W", 1), signpost("a"), op("X", 2), signpost("b"), op("Y", 3), signpost("a"), op("Z", 4)
+
+    assert kernels(wb.select(run_of(tmp_path, *rows), **options)) == expected
+
+
+def test_an_unknown_signpost_is_an_error_that_lists_the_known(tmp_path):
+    with pytest.raises(
+        wb.WorkbenchError, match=r"ops_perf_results\.csv: no signpost 'strat'. It has 'start'"
+    ):
+        wb.select(run_of(tmp_path, signpost("start"), op()), start_signpost="strat")
+
+
+def test_regions_nest_and_repeat(tmp_path):
+    block = [signpost("block_start"), op("A", 10), signpost("block_end")]
+    rows = op("B", 1), signpost("Net started"), *block, op("C", 5), *block, signpost("Net finished")
+    table = time_by_region(run_of(tmp_path, *rows))
+
+    assert table[["region", "kernel_ns", "own_ns", "occurrences"]].to_numpy().tolist() == [
+        ["Net", 25, 5, 1],
+        ["Net / block", 20, 20, 2],
+        ["(outside regions)", 1, 1, 1],
+    ]
+
+
+def test_devices_merge_to_the_slowest_and_collectives_to_the_mean(tmp_path):
+    rows = [op("Matmul", 10, device=4), op("Matmul", 30, device=5), op("Slice", 7, device=5)]
+    run = run_of(tmp_path, *rows, op("AllGather", 40, device=5), op("AllGather", 20, device=4))
+
+    assert kernels(wb.select(run)) == [30, 7, 30]
+    assert len(wb.select(run, merge_devices=False).ops) == 5
+
+
+def test_a_planted_straggler_is_found(tmp_path):
+    run = wb.select(run_of(tmp_path, *model_rows(devices=3, layers=2)))
+    late = stragglers(time_by_device(run.table("device_ops")))
+
+    assert late[["device", "loses_most_in"]].to_numpy().tolist() == [[2, "SoftmaxDeviceOperation"]]
+
+
+def test_names_of_every_era_share_a_family():
+    assert {family(name) for name in ("OptimizedConvNew", "Conv2dDeviceOperation")} == {"Conv2d"}
+    assert family("tt::operations::primary::Matmul") == family("MatmulDeviceOperation")
+    assert category("RingJointSDPADeviceOperation") == category("WhereDeviceOperation") == "Compute"

@@ -1,0 +1,80 @@
+"""`summary` beside a bare pandas read and tt-perf-report, and `report` beside an empty notebook."""
+
+import csv
+import subprocess
+import sys
+import venv
+
+import nbformat
+
+from data.generators.ops import model_rows, write_report
+from tests.benchmarks.harness import WORKBENCH, Result, process, python
+
+PEER = "tt-perf-report==1.4.1"
+READ = "import pandas, sys; pandas.read_csv(sys.argv[1], low_memory=False)"
+EMPTY_REPORT = """
+import sys, nbconvert, papermill
+executed = papermill.execute_notebook(sys.argv[1], sys.argv[2], kernel_name="python3", progress_bar=False)
+open(sys.argv[2] + ".html", "w").write(nbconvert.HTMLExporter().from_notebook_node(executed)[0])
+"""
+OPS_A_LAYER = 14
+# A real row is about 1,470 bytes in 110 columns, most of it attributes and kernel paths.
+FURTHER_COLUMNS = {f"COUNTER {number} [ns]": 100_000 + number for number in range(48)}
+CONFIG = (
+    "'compute_kernel_config': 'ComputeKernelConfig(math_approx_mode=0;fp32_dest_acc_en=0;packer_l1_acc=1)'; "
+)
+
+
+def large_report(path, ops):
+    """One pass of `ops` ops, with rows as wide as real ones. Every op is in the window."""
+    rows = model_rows(layers=ops // OPS_A_LAYER, passes=1)
+    for row in rows:
+        if "ATTRIBUTES" in row:
+            row |= FURTHER_COLUMNS | {"ATTRIBUTES": "{" + CONFIG * 5 + row["ATTRIBUTES"][1:]}
+    return write_report(path, [row for row in rows if row["OP TYPE"] != "signpost"])
+
+
+def peer_command(folder):
+    venv.create(folder, with_pip=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", PEER], check=True)
+    return folder / "bin/tt-perf-report"
+
+
+def summaries(scratch, ops, peer):
+    source, table = large_report(scratch / f"ops_{ops}.csv", ops), scratch / "table.csv"
+    name = f"{ops:,} ops ({source.stat().st_size / 1e6:.0f} MB)"
+    read = python(READ, source)
+    ours = process(*WORKBENCH, "summary", source, "--csv", table)
+    with table.open() as written:
+        assert sum(1 for _ in csv.reader(written)) >= 0.99 * ops
+    theirs = process(peer, source, "--no-color", "--csv", scratch / "peer.csv", repeats=1)
+    yield Result(f"`summary --csv`, {name}", ours, "`pandas.read_csv`", read, 1.5 if ops == 100_000 else None)
+    yield Result(f"tt-perf-report 1.4.1, {name}", theirs, "`pandas.read_csv`", read)
+
+
+def report(scratch):
+    empty = scratch / "empty.ipynb"
+    nbformat.write(
+        nbformat.v4.new_notebook(
+            cells=[nbformat.v4.new_code_cell("import altair, pandas")],
+            metadata={"language_info": {"name": "python"}},
+        ),
+        empty,
+    )
+    baseline = python(EMPTY_REPORT, empty, scratch / "executed.ipynb")
+    for ops, target in ((2_000, 1.5), (20_000, None)):
+        page = scratch / "report.html"
+        ours = process(*WORKBENCH, "report", large_report(scratch / "run.csv", ops), "-o", page)
+        size = f"page of {page.stat().st_size / 1e6:.1f} MB"
+        yield Result(f"`report`, {ops:,} ops", ours, "an empty notebook, exported", baseline, target, size)
+
+
+def run(scratch):
+    peer = peer_command(scratch / "peer")
+    usage = Result(
+        "`--help`",
+        process(*WORKBENCH, "--help"),
+        "`import pandas`",
+        process(sys.executable, "-c", "import pandas"),
+    )
+    return [*summaries(scratch, 10_000, peer), *summaries(scratch, 100_000, peer), *report(scratch), usage]

@@ -1,0 +1,33 @@
+"""Run every benchmark, or the named ones: `python -m tests.benchmarks.run [ops compare ...]`."""
+
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+from tabulate import tabulate
+
+HEADINGS = ["Measured", "Time", "Peak", "Baseline", "Time", "Ratio", "At most", "Remark"]
+
+
+def row(result):
+    ratio = result.ours.seconds / result.baseline.seconds
+    verdict = (
+        "" if result.target is None else f"{result.target:g}" + (" (missed)" if ratio > result.target else "")
+    )
+    peak = f"{result.ours.peak_mb:,.0f} MB" if result.ours.peak_mb else ""
+    ours, baseline = (f"{timing.seconds:.2f} s" for timing in (result.ours, result.baseline))
+    return [result.name, ours, peak, result.baseline_name, baseline, f"{ratio:.2f}", verdict, result.remark]
+
+
+def main(names):
+    every = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
+    for name in names or every:
+        with tempfile.TemporaryDirectory() as scratch:
+            results = importlib.import_module(f"tests.benchmarks.bench_{name}").run(Path(scratch))
+        table = tabulate(map(row, results), HEADINGS, "github", disable_numparse=True)
+        print(f"\n### {name}\n\n{table}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,121 @@
+import nbformat
+import pandas as pd
+import pytest
+
+import workbench as wb
+from data.generators.ops import model_rows, write_report
+from tests.builders import op
+
+ATTACK = "</script><img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def page_file(tmp_path_factory):
+    """A report of over 2,000 ops, one of them named to break out of the page."""
+    folder = tmp_path_factory.mktemp("report {x} [1] é")
+    rows = [op(ATTACK, 90e6), *model_rows(layers=143, passes=1)]
+    source = write_report(folder / "ops_perf_results.csv", rows)
+    return wb.report(source, output=folder / "page.html", keep_notebook=folder / "kept.ipynb")
+
+
+def notebook_of(path, *sources):
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    cells[0].metadata["tags"] = ["parameters"]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+    return path
+
+
+def section(page, title):
+    """The first chart and the first table under a heading."""
+    heading = page.locator("h2", has_text=title)
+    chart = heading.locator("xpath=following::canvas[1]")
+    chart.scroll_into_view_if_needed()
+    return chart, heading.locator("xpath=following::table[1]")
+
+
+def test_a_page_of_2000_ops_is_small_and_its_notebook_is_kept(page_file):
+    assert "2,008 ops take" in page_file.read_text()
+    assert page_file.stat().st_size < 5e6
+    assert all(cell.execution_count for cell in nbformat.read(page_file.with_name("kept.ipynb"), 4).cells)
+
+
+def test_the_page_works_offline_and_names_stay_text(page_file, open_offline):
+    page, problems = open_offline(page_file)
+    assert ATTACK in page.locator(".points").inner_text()
+    assert page.locator("img").count() == 0
+
+    bars, table = section(page, "Which ops take the time?")
+    bars.hover(position={"x": 400, "y": 52})
+    page.locator("#vg-tooltip-element", has_text=ATTACK).wait_for()
+
+    assert table.locator("tbody td").first.inner_text() == ATTACK
+    table.locator("th", has_text="calls").click()
+    table.locator("tbody tr:first-child", has_text="MatmulDeviceOperation").wait_for()
+    table.locator("xpath=preceding::input[1]").fill("softmax")
+    table.locator("tbody tr:only-child", has_text="SoftmaxDeviceOperation").wait_for()
+
+    timeline, _ = section(page, "When does each op run?")
+    box = timeline.bounding_box()
+    halves = {
+        "sequence": box | {"width": box["width"] - 170},
+        "bars": box | {"x": box["x"] + box["width"] - 150, "width": 150},
+    }
+
+    def pictures():
+        page.mouse.move(0, 0)
+        page.wait_for_timeout(400)
+        return {name: page.screenshot(clip=clip) for name, clip in halves.items()}
+
+    before = pictures()
+    timeline.hover(position={"x": box["width"] - 250, "y": 120})
+    page.mouse.wheel(0, -600)
+    zoomed = pictures()
+    assert zoomed["sequence"] != before["sequence"], "the timeline zooms"
+    assert zoomed["bars"] != before["bars"], "the bars follow the zoom"
+    assert problems == []
+
+
+def test_your_own_notebook_takes_parameters_and_exports_its_charts(tmp_path, cli):
+    chart = "import altair as alt, pandas as pd\nalt.Chart(pd.DataFrame({'x': [1]})).mark_bar().encode(x='x')"
+    own = notebook_of(
+        tmp_path / "own.ipynb", "paths = []\nsize = 1", "print('answer', size + 1, len(paths))", chart
+    )
+    source = write_report(tmp_path / "ops.csv", [op()])
+
+    assert cli("report", source, "--notebook", own, "-p", "size", "41", "-o", tmp_path / "own.html")[0] == 0
+    html = (tmp_path / "own.html").read_text()
+    assert "answer 42 1" in html and '<div class="chart"' in html
+    assert "mark_bar().encode" not in html
+
+
+def test_a_failed_report_leaves_the_older_page(tmp_path, cli):
+    source = write_report(tmp_path / "ops.csv", [op()])
+    (tmp_path / "page.html").write_text("older")
+    code, _, message = cli("report", source, "--start-signpost", "nowhere", "-o", tmp_path / "page.html")
+
+    assert code == 2
+    assert "ops.csv: no signpost 'nowhere'" in message and "Traceback" not in message
+    assert (tmp_path / "page.html").read_text() == "older"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["ops.csv", "page.html"]
+
+
+def test_a_misspelt_parameter_is_refused(tmp_path, cli):
+    code, _, message = cli("report", write_report(tmp_path / "ops.csv", [op()]), "-p", "widow", "all")
+
+    assert code == 2 and "It has window" in message
+
+
+def test_an_input_is_never_overwritten(tmp_path, cli):
+    source = write_report(tmp_path / "ops.csv", [op()])
+
+    assert cli("report", source, "-o", source)[0] == cli("summary", source, "--csv", source)[0] == 2
+    assert len(wb.load(source).ops) == 1
+
+
+def test_summary_keeps_names_as_text_in_the_terminal_and_the_csv(tmp_path, cli):
+    source = write_report(tmp_path / "ops.csv", [op("=1+1", 3000), op("[bold]\x1b[31mred[/]", 2000)])
+    code, output, _ = cli("summary", source, "--csv", tmp_path / "out.csv")
+    table = pd.read_csv(tmp_path / "out.csv")
+
+    assert code == 0 and "[bold]" in output and "\x1b" not in output
+    assert table.loc[0, ["id", "op", "kernel_ns", "share"]].tolist() == [2, "'=1+1", 3000, 0.6]
