@@ -28,10 +28,11 @@ from workbench.readers import (
     xla,
 )
 from workbench.readers.source import Source
+from workbench.readers.xla import folder as xla_folder
 from workbench.units import counted, listed
 
 FILE_FORMATS = (ttrt_file, ops, device, sweeps, xla, long_csv)
-FOLDER_FORMATS = (ttrt, profiled_sweep, profiler_folder)
+FOLDER_FORMATS = (ttrt, profiled_sweep, profiler_folder, xla_folder)
 
 EXPECTED = (
     "an ops_perf_results CSV (with the columns OP CODE and DEVICE KERNEL DURATION [ns]), a device log, "
