@@ -23,12 +23,13 @@ ALIASES = {title.lower(): name for name, title in TITLES.items()} | {
 TESTS = {"inference": "eval", "training": "train"}
 # TorchBench's models by their importance to PyTorch/XLA.
 TIERS = {
-    1: r"BERT_pytorch|cm3leon_generate|DALLE2_pytorch|dlrm|hf_GPT2(_large)?|GPT_3|hf_T5(_base|_generate|_large)?"
-    r"|llama_v2_7b_16h|stable_diffusion_xl",
-    2: r"alexnet|attention_is_all_you_need_pytorch|Background_Matting|basic_gnn_(gcn|gin|sage)|dcgan|densenet121"
-    r"|detectron2_(fasterrcnn_r_(50|101)_(c4|dc5|fpn)|fcos_r_50_fpn|maskrcnn(_r_(50|101)_(c4|fpn))?)"
-    r"|fastNLP_Bert|functorch_dp_cifar10|hf_Albert|hf_Bart|hf_Bert(_large)?|llama",
-    3: r"doctr_(det|reco)_predictor|drq|functorch_maml_omniglot",
+    1: "BERT_pytorch|cm3leon_generate|DALLE2_pytorch|dlrm|hf_GPT2(_large)?|GPT_3"
+    "|hf_T5(_base|_generate|_large)?|llama_v2_7b_16h|stable_diffusion_xl",
+    2: "alexnet|attention_is_all_you_need_pytorch|Background_Matting|basic_gnn_(gcn|gin|sage)|dcgan"
+    "|densenet121|detectron2_fasterrcnn_r_(50|101)_(c4|dc5|fpn)|detectron2_fcos_r_50_fpn"
+    "|detectron2_maskrcnn(_r_(50|101)_(c4|fpn))?|fastNLP_Bert|functorch_dp_cifar10"
+    "|hf_Albert|hf_Bart|hf_Bert(_large)?|llama",
+    3: "doctr_(det|reco)_predictor|drq|functorch_maml_omniglot",
 }
 
 

@@ -1,0 +1,180 @@
+"""`aggregate.py`'s four reports, as CSV, a text table or a picture."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.analysis.xla import aggregate, names
+from workbench.errors import FormatError, WorkbenchError
+from workbench.files import FORMULA_START
+from workbench.readers.source import Source
+from workbench.readers.xla import read_results
+from workbench.units import counted, listed
+
+DEFAULT_DEVICE = "v100"
+DECIMALS = 8
+# For each report: what a row is, its heading, and the cells of each backend.
+LAYOUTS = {
+    "speedup": ("timestamp", "Datetime(UTC)", ["speedup", "spread"]),
+    "histogram": ("timestamp", "Datetime(UTC)", [f"p{rank}" for rank in aggregate.PERCENTILES]),
+    "latest": ("rank", "Workload", ["speedup", "spread", "model"]),
+    "latest_grouped": ("model", "ModelName", ["speedup", "spread"]),
+}
+Warn = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """One of the four reports: a row of `table` per backend and row of the output."""
+
+    report: str
+    table: pd.DataFrame
+    backends: list[str]
+    baseline: str
+
+
+def read_points(files: Sequence[Path], metric: str, warn: Warn) -> pd.DataFrame:
+    """The records of all files, each with its `time` and `spread`."""
+    parts = []
+    for path in files:
+        if not path.is_file():
+            raise WorkbenchError(f"{path}: no such file.")
+        try:
+            results = read_results(Source(path))
+        except FormatError as error:
+            if len(files) == 1:
+                raise
+            warn(str(error))
+            continue
+        if not results.raw:
+            warn(f"{path.name}: passed over, since it is a report and has no samples.")
+            continue
+        for note in results.notes:
+            warn(note)
+        records = results.records.join(aggregate.record_times(results.samples(), metric))
+        if undated := int(records["timestamp"].isna().sum()):
+            warn(f"{path.name}: the file's own time stands in for {counted(undated, 'missing timestamp')}.")
+        parts.append(records.fillna({"timestamp": path.stat().st_mtime, "batch_size": -1}))
+    if not parts:
+        raise WorkbenchError("No results found: give the runner's results.jsonl files.")
+    return pd.concat(parts, ignore_index=True).rename(columns={"model_name": "model"})
+
+
+def of_device(records: pd.DataFrame, device: str | None, warn: Warn) -> pd.DataFrame:
+    """The records of one device. By default upstream's V100, or else the only device there is."""
+    held = records["device"].unique()
+    chosen = records[names.on_device(records, device or DEFAULT_DEVICE)]
+    if chosen.empty and device is None and len(held) == 1:
+        warn(f"There is no {DEFAULT_DEVICE}, so this is about the only device, {held[0]}.")
+        return records
+    if chosen.empty:
+        raise WorkbenchError(
+            f"No results found for --accelerator {device or DEFAULT_DEVICE}. "
+            f"Give part of one of these names: {listed(map(repr, held))}."
+        )
+    if len(matched := chosen["device"].unique()) > 1:
+        warn(f"The results mix {listed(map(repr, matched))}. Give --accelerator more of one name.")
+    return chosen
+
+
+def build(
+    records: pd.DataFrame, report: str, metric: str, backends: Sequence[str], baseline: str, warn: Warn
+) -> Aggregate:
+    chosen = [names.find_backend(name, {*names.TITLES, *records["backend"]}) for name in backends]
+    _warn_of_gaps(records[records["backend"].isin(chosen)], metric, warn)
+    points = records[records["time"] > 0].drop_duplicates(aggregate.POINT, keep="last")
+    if points.empty:
+        raise WorkbenchError(
+            f"No results found: no record of this test and these models has {aggregate.FEWEST_SAMPLES[metric]} "
+            "or more samples of total_time. Check --test and the filters."
+        )
+    speedups = aggregate.model_speedups(points, chosen[0], baseline)
+    speedups = speedups[speedups["backend"].isin(chosen)]
+    if report == "speedup":
+        table = aggregate.over_time(speedups)
+    elif report == "histogram":
+        table = aggregate.percentiles(speedups, chosen[0])
+    elif report == "latest":
+        table = aggregate.latest_ranked(speedups)
+    else:
+        table = aggregate.latest_by_model(speedups, points["timestamp"].max())
+    if table.empty:
+        warn(
+            f"Cannot find data for {listed(chosen)}. There are results of {listed(points['backend'].unique())}."
+        )
+    elif report in ("speedup", "latest_grouped"):
+        shown = speedups[speedups["timestamp"].isin(table["timestamp"])]
+        counts = shown["model"].value_counts()
+        if len(uneven := counts.index[counts < len(shown[["timestamp", "backend"]].drop_duplicates())]):
+            warn(f"The geometric means are not over the same models: some lack {listed(sorted(uneven))}.")
+    return Aggregate(report, table.round(DECIMALS).assign(timestamp=table["timestamp"]), chosen, baseline)
+
+
+def as_text(result: Aggregate, text_format: str) -> str:
+    """The report as `csv`, or as `tab`, a grid."""
+    key, first_heading, cells = LAYOUTS[result.report]
+    if result.table.empty and key != "timestamp":
+        return ""
+    order = result.table[key].drop_duplicates()
+    order = order if key == "model" else order.sort_values()
+    headings, columns = (
+        [first_heading],
+        [[_utc(value) for value in order] if key == "timestamp" else list(order)],
+    )
+    for backend in result.backends:
+        rows = result.table[result.table["backend"] == backend].drop_duplicates(key, keep="last")
+        for cell in cells:
+            headings.append(_heading(cell, backend, result, text_format))
+            values = rows[cell].set_axis(rows[key]).reindex(order)
+            columns.append(values.astype(object).where(values.notna(), None).tolist())
+    lines = list(zip(*columns, strict=True))
+    if text_format == "tab":
+        from tabulate import tabulate
+
+        return tabulate(lines, headings, tablefmt="fancy_grid", floatfmt=".2f") + "\n"
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(map(_inert, line) for line in [[f"# {headings[0]}", *headings[1:]], *lines])
+    return text.getvalue()
+
+
+def _warn_of_gaps(records: pd.DataFrame, metric: str, warn: Warn) -> None:
+    failed, wrong = records["status"] == "failed", records["status"] == "accuracy_failed"
+    ran = ~failed & (records["status"] != "skipped") & ~records["accuracy_only"]
+    usable = records["time"] > 0
+    cases = {
+        "Left out, having failed": failed,
+        f"Left out, having under {aggregate.FEWEST_SAMPLES[metric]} samples": ran & records["time"].isna(),
+        f"Left out, having no {metric} time above zero": records["time"] <= 0,
+        "Replaced by a later record of the same run": records[usable].duplicated(
+            aggregate.POINT, keep="last"
+        ),
+        "Failed the accuracy check, which these speedups do not consider": wrong,
+    }
+    for text, found in cases.items():
+        if len(models := records["model"][found.index[found]]):
+            warn(f"{text}: {counted(len(models), 'record')} ({listed(models.unique())}).")
+
+
+def _heading(cell: str, backend: str, result: Aggregate, text_format: str) -> str:
+    title, base, when = names.title(backend), names.title(result.backends[0]), result.baseline.capitalize()
+    in_csv, in_grid = {
+        "speedup": (f"Speedup({title}/{when} {base})", f"Speedup\n{title}\nover\n{when}\n{base}"),
+        "spread": ("StdDev", "StdDev"),
+        "model": (f"ModelName({title})", f"ModelName\n{title}"),
+    }.get(cell, (f"{title} {cell}", f"{title}\n{cell}"))
+    return in_csv if text_format == "csv" else in_grid
+
+
+def _utc(timestamp: float) -> str:
+    return str(datetime.fromtimestamp(timestamp, UTC).replace(tzinfo=None))
+
+
+def _inert(cell: object) -> object:
+    return re.sub(FORMULA_START, r"'\1", cell) if isinstance(cell, str) else cell

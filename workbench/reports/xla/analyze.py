@@ -1,0 +1,144 @@
+"""`metric_report.csv` and `metric_report.jsonl`: a row of statistics per record."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from workbench.errors import FormatError, WorkbenchError
+from workbench.files import FORMULA_START, replacing, write_text
+from workbench.readers.source import Source
+from workbench.readers.xla import read_results
+from workbench.readers.xla.records import Results
+from workbench.readers.xla.summaries import COMPILE_TIMES, OLD_TRACE, TRACE
+from workbench.reports.xla.database import append_rows
+
+REPORT = "metric_report"
+FIGURES = ("min", "median", "max", "mean", "std")
+COUNTS = ["batch_size", "repeat", "iterations_per_run"]
+MAIN_FIGURES = ["median_total_time", "median_per_iter_time", OLD_TRACE, *COMPILE_TIMES[::-1]]
+DIMENSIONS = [
+    *("suite_name", "model_name", "accelerator", "accelerator_model", "xla", "xla_flags", "dynamo"),
+    *("torch_xla2", "test"),
+]
+CSV_START = ["timestamp", *DIMENSIONS, *COUNTS, "error_message", *MAIN_FIGURES, "outputs_file"]
+STEADY = ["steady_total_time", "steady_per_iter_time"]
+VERDICTS = ["run_status", "verification_code"]
+# Written only where a record has them.
+OPTIONAL = ["experiment_name", "enable_functionalization", "keep_model_data_on_cuda"]
+RUN_STATUS = {"failed": "failure", "accuracy_failed": "failure", "skipped": "skipped"}
+# Starts with a dash, yet cannot call a function in a spreadsheet. Scripts pass it on to XLA as it is.
+PLAIN_FLAGS = r"^--\w[\w=.,:/+ -]*$"
+MISSING = -1
+
+
+def analyze(
+    folder: Path,
+    output_format: str,
+    *,
+    database: Path,
+    timestamp: float | None,
+    hide_errors: bool,
+    warn: Callable[[str], object],
+    inform: Callable[[str], object],
+) -> Path:
+    """Summarise every `*.jsonl` in a folder into its report, which is returned. A CSV report joins the database."""
+    if not folder.is_dir():
+        raise WorkbenchError(f"{folder}: no such folder. Give the runner's --output-dirname.")
+    report = folder.resolve() / f"{REPORT}.{output_format}"
+    inputs = sorted(path for path in folder.glob("*.jsonl") if path.stem != REPORT and path.is_file())
+    if output_format == "csv" and database.resolve() in {report, *(path.resolve() for path in inputs)}:
+        raise WorkbenchError(f"{database} is the report or one of its inputs. Name another --database.")
+    parts = []
+    for path in inputs:
+        try:
+            results = read_results(Source(path))
+        except FormatError as error:
+            warn(str(error))
+            continue
+        if not results.raw:
+            warn(f"{path.name}: passed over, since it is a report and not the runner's records.")
+            continue
+        for note in results.notes:
+            warn(note)
+        inform(f"{path.name}: {len(results.records):,} records.")
+        parts.append(_rows(results))
+    if not parts:
+        raise WorkbenchError(f"{folder}: no *.jsonl file with the runner's records.")
+
+    rows = pl.concat(parts, how="diagonal_relaxed").with_columns(
+        pl.col("timestamp").fill_null(time.time() if timestamp is None else timestamp)
+    )
+    if hide_errors:
+        rows = rows.with_columns(error_message=pl.lit(None, pl.String))
+    optional = [name for name in OPTIONAL if rows[name].null_count() < len(rows)]
+    ours = [*STEADY, "warmup_samples"]
+    statistics = [name for name in rows.columns if name.partition("_")[0] in FIGURES]
+    if output_format == "jsonl":
+        _write_json_lines(report, rows, [*statistics, *COMPILE_TIMES, OLD_TRACE, *ours], optional)
+    else:
+        table = _as_cells(rows, list(dict.fromkeys([*CSV_START, *statistics, *ours, *VERDICTS, *optional])))
+        write_text(report, table.write_csv())
+        append_rows(database, table, warn)
+    return report
+
+
+def _rows(results: Results) -> pl.DataFrame:
+    """A row per record, with upstream's names, and its -1 for what does not apply."""
+    records, statistics = results.records, results.statistics
+    without_xla = records["xla"].isna().to_numpy()
+    figures: dict[str, np.ndarray] = {}
+    for metric, found in statistics.groupby("metric", sort=False):
+        for figure in [*FIGURES, "steady"] if f"steady_{metric}" in STEADY else FIGURES:
+            if found[figure].notna().any():
+                values = figures[f"{figure}_{metric}"] = np.full(len(records), np.nan)
+                values[found["record"]] = found[figure]
+                if metric == "trace_per_iter_time":
+                    values[without_xla & ~np.isnan(values)] = MISSING
+    absent = np.full(len(records), np.nan)
+    figures[OLD_TRACE] = np.where(without_xla, np.nan, figures.get(TRACE, absent))
+    timed = ~np.isnan(figures.get("median_total_time", absent))
+    figures |= {name: np.where(timed, records[name].fillna(MISSING), np.nan) for name in COMPILE_TIMES}
+    figures |= {name: absent for name in [*MAIN_FIGURES, *STEADY] if name not in figures}
+    described = [*CSV_START, "warmup_samples", "verification_code", *OPTIONAL]
+    table = records[[name for name in described if name not in figures]].assign(
+        run_status=records["status"].map(RUN_STATUS).fillna("success")
+    )
+    rows = pl.from_pandas(pd.concat([table, pd.DataFrame(figures)], axis=1))
+    return rows.with_columns(pl.when(pl.col(pl.Boolean)).then(pl.col(pl.Boolean)))
+
+
+def _as_cells(rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    """Whole timestamps and the -1 without a fraction, and text that a spreadsheet will not run."""
+    marked = [name for name in columns if name in COMPILE_TIMES or name.endswith("_trace_per_iter_time")]
+    text = pl.col(pl.String)
+    return rows.select(columns).with_columns(
+        pl.when(text.str.contains(PLAIN_FLAGS)).then(text).otherwise(text.str.replace(FORMULA_START, "'$1")),
+        pl.col("timestamp").cast(pl.String).str.strip_suffix(".0"),
+        pl.col(marked).cast(pl.String).replace("-1.0", "-1"),
+    )
+
+
+def _write_json_lines(path: Path, rows: pl.DataFrame, figures: list[str], optional: list[str]) -> None:
+    no_result = (pl.col("run_status") != "success") & pl.col("median_total_time").is_null()
+    metrics = rows.with_columns(
+        pl.when(no_result).then(MISSING).otherwise(pl.col(MAIN_FIGURES)).name.keep(),
+        pl.col(COUNTS).fill_null(MISSING),
+        pl.col("timestamp").cast(pl.Int64),
+    ).select("timestamp", *COUNTS, *figures)
+    dimensions = rows.select(pl.col([*DIMENSIONS, "outputs_file", *VERDICTS, *optional]).cast(pl.String))
+    lines = zip(
+        metrics.iter_rows(named=True),
+        dimensions.fill_null("None").iter_rows(named=True),
+        rows["error_message"],
+        strict=True,
+    )
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        for numbers, texts, error in lines:
+            present = {name: MISSING if v == MISSING else v for name, v in numbers.items() if v is not None}
+            row = {"metrics": present, "dimensions": texts} | ({"error_message": error} if error else {})
+            file.write(json.dumps(row) + "\n")

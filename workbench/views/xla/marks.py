@@ -1,0 +1,81 @@
+"""What the charts and sentences about backends share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from workbench.analysis.xla.names import TITLES, title
+from workbench.views.charts import GREEN, GREY, INK, ORANGE, PURPLE, SKY, YELLOW, alt
+
+NS = 1e9
+BACKEND_COLOURS = dict(zip(TITLES.values(), (GREY, ORANGE, GREEN, PURPLE, SKY), strict=True))
+# The last three are from Tol's muted palette, which is also safe for the colour-blind.
+OTHER_COLOURS = [INK, YELLOW, "#882255", "#332288", "#999933"]
+DATE: dict[str, Any] = {
+    "shorthand": "date:T",
+    "title": "Date (UTC)",
+    "scale": {"type": "utc", "padding": 15},
+    "axis": {"tickCount": 7},
+}
+
+
+def times(speedup: float) -> str:
+    return f"{speedup:,.2f}×" if speedup >= 0.1 else f"{speedup:.2g}×"
+
+
+def with_interval(row: Any) -> str:
+    """`1.20× (1.18 to 1.22)`, without an interval that is missing or too narrow to print."""
+    low, high = f"{row.low:,.2f}", f"{row.high:,.2f}"
+    return times(row.speedup) + (f" ({low} to {high})" if low != high else "")
+
+
+def titled(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with `test`, `model`, `backend` and `baseline` as people read them."""
+    named = {"test": rows["group"], "backend": rows["variant"].map(title)}
+    if "name" in rows:
+        named["model"] = rows["name"]
+    if "baseline" in rows:
+        named["baseline"] = rows["baseline"].map(title, na_action="ignore")
+    return rows.assign(**named).reset_index(drop=True)
+
+
+def backend_colour(backends: Iterable[str]) -> "alt.Color":
+    """Upstream's backends keep their colours in every chart."""
+    names = list(dict.fromkeys(backends))
+    others = [name for name in names if name not in BACKEND_COLOURS]
+    used = [
+        BACKEND_COLOURS.get(name) or OTHER_COLOURS[others.index(name) % len(OTHER_COLOURS)] for name in names
+    ]
+    return alt.Color(
+        "backend:N", scale=alt.Scale(domain=names, range=used), title=None, legend={"columns": 5}
+    )
+
+
+def parity(channel: str) -> "alt.Chart":
+    """The line at which a backend is as fast as the baseline."""
+    return (
+        alt.Chart({"values": [{}]}).mark_rule(color=GREY, strokeDash=[4, 3]).encode(**{channel: alt.datum(1)})
+    )
+
+
+def speedup_scale(speedups: pd.Series) -> dict[str, Any]:
+    """A log scale that holds 1 and every speedup, so that half and double are equally far."""
+    low, high = min(speedups.min(), 1) / 1.08, max(speedups.max(), 1) * 1.08
+    steps = (
+        (1, 2, 5)
+        if high / low > 20
+        else (1, 1.5, 2, 3, 5, 7)
+        if high / low > 3
+        else (1, 1.1, 1.2, 1.4, 1.6, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)
+    )
+    ticks = [
+        tick
+        for power in range(-4, 5)
+        for step in steps
+        if low <= (tick := round(step * 10**power, 6)) <= high
+    ]
+    return {
+        "scale": alt.Scale(type="log", domain=[low, high], nice=False, clamp=True),
+        "axis": alt.Axis(values=ticks, labelExpr="format(datum.value, '~g') + '×'", labelOverlap=True),
+    }
