@@ -10,3 +10,8 @@ COMPRESSION_RATIO = 500
 NESTING = 64
 # Counted with aliases expanded, so that a few lines cannot stand for billions of values.
 YAML_VALUES = 1_000_000
+# A sweep config is counted before it is expanded. A whole grid of a real config has 262,144 cases.
+SWEEP_CASES = 1_000_000
+# The argument combinations of one shape are listed even where only one of them is drawn.
+SWEEP_COMBINATIONS = 100_000
+SWEEP_PARAMETERS = 2_000

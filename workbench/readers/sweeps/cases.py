@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from workbench import limits
 from workbench.errors import FormatError
 from workbench.model import Note, Run
 from workbench.readers.source import Source
 from workbench.readers.sweeps.values import Scalar, flatten, parse, printed
 from workbench.units import counted, listed
 
-MOST_PARAMETERS = 2_000
 # Every other column is a parameter.
 RESULTS = (
     *("case", "sweep", "name", "status", "message", "data_seed", "pcc", "max_atol", "max_rtol"),
@@ -44,8 +44,8 @@ def spread(cells: Sequence[Any], columns_of: Callable[[Any], Mapping[str, Scalar
     codes = np.array([places.setdefault(cell, len(places)) for cell in cells], dtype=np.intp)
     rows = [{} if cell is None else columns_of(cell) for cell in places]
     names = dict.fromkeys(name for row in rows for name in row)
-    if len(names) > MOST_PARAMETERS:
-        raise FormatError(f"A sweep has more than the limit of {MOST_PARAMETERS:,} parameters.")
+    if len(names) > limits.SWEEP_PARAMETERS:
+        raise FormatError(f"A sweep has more than the limit of {limits.SWEEP_PARAMETERS:,} parameters.")
     return {name: pd.Series(_typed([row.get(name) for row in rows]).take(codes)) for name in names}
 
 
@@ -69,8 +69,8 @@ def build_cases(
 
     `incidental` parameters change from run to run without making another case, so the name leaves them out.
     """
-    if len(columns) > MOST_PARAMETERS:
-        raise FormatError(f"{source.path}: more than the limit of {MOST_PARAMETERS:,} parameters.")
+    if len(columns) > limits.SWEEP_PARAMETERS:
+        raise FormatError(f"{source.path}: more than the limit of {limits.SWEEP_PARAMETERS:,} parameters.")
     columns = {f"{name}_parameter" if name in RESULTS else name: cells for name, cells in columns.items()}
     sweep = pd.Series(results["sweep"], dtype="str").fillna(source.name)
     written = pl.Series(results["status"], dtype=pl.String)

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from workbench import hardware
+from workbench import hardware, limits
 from workbench.errors import FormatError
 from workbench.files import read_yaml
 from workbench.model import Run
@@ -25,8 +25,6 @@ from workbench.readers.sweeps.legacy_csv import environment_columns, shape_colum
 from workbench.readers.sweeps.values import Scalar, flatten, parse
 from workbench.units import counted, listed
 
-MOST_CASES = 1_000_000
-MOST_COMBINATIONS = 100_000
 LARGEST_SPACE = 200_000
 
 # The op, the input shapes, the arguments, the environment and the data seed.
@@ -118,16 +116,16 @@ def _caveats(blocks: list[Block], sizes: list[int], unknown: list[str], exact: i
 
 def _refuse_too_many(source: Source, blocks: list[Block]) -> None:
     count = sum(map(expansion.most_cases, blocks))
-    if count > MOST_CASES:
+    if count > limits.SWEEP_CASES:
         raise FormatError(
-            f"{source.path}: plans up to {_amount(count)} cases, over the limit of {MOST_CASES:,}. "
+            f"{source.path}: plans up to {_amount(count)} cases, over the limit of {limits.SWEEP_CASES:,}. "
             "Set or lower `num-samples`, or widen `interval`."
         )
     for block in blocks:
-        if (count := expansion.setups_per_shape(block)) > MOST_COMBINATIONS:
+        if (count := expansion.setups_per_shape(block)) > limits.SWEEP_COMBINATIONS:
             raise FormatError(
                 f"{source.path}: {block.op} has {_amount(count)} argument combinations for each shape, "
-                f"over the limit of {MOST_COMBINATIONS:,}. List fewer types, layouts or buffers."
+                f"over the limit of {limits.SWEEP_COMBINATIONS:,}. List fewer types, layouts or buffers."
             )
 
 

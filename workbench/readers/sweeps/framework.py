@@ -93,7 +93,8 @@ def _recorded(source: Source, records: list[Row], about: Row) -> list[Run]:
             }
         )
     card = hardware.find_chip(_text(about.get("card_type")))
-    return _runs(source, tests, [], arch=card.arch if card else None, commit=_text(about.get("git_sha")))
+    named = {"arch": card.arch, "chip": card} if card else {}
+    return _runs(source, tests, [], commit=_text(about.get("git_sha")), **named)
 
 
 def _planned(source: Source, vectors: list[Row]) -> Run:

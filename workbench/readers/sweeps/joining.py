@@ -62,7 +62,7 @@ def _keys(cases: pd.DataFrame, plan: Run) -> pd.Series:
 def _with_plan_among(runs: list[Run], plan: Run) -> list[Run]:
     if any(_files(plan) <= _files(run) and "planned_cases" in run.meta for run in runs):
         return runs
-    # Configs that differ only in their buffers draw the same seeds, so the file that the plan names comes first.
+    # Configs that differ only in their buffers draw the same seeds, so try the named output file first.
     named = Path(plan.meta.get("output_file", "")).stem
     for run in sorted(
         runs, key=lambda run: not any(path.name.split(".")[0] == named for path in _files(run))

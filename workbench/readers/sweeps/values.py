@@ -74,12 +74,7 @@ def flatten(name: str, value: Any) -> dict[str, Scalar]:
         return {prefix + field: part for field, part in vars(value).items() if part is not None}
     if isinstance(value, dict):
         parts = [(f"{name}_{key}", part) for key, part in value.items()]
-    elif (
-        isinstance(value, tuple)
-        and "shape" in name
-        and value
-        and all(type(n) is int and n >= 0 for n in value)
-    ):
+    elif isinstance(value, tuple) and "shape" in name and set(map(type, value)) == {int} and min(value) >= 0:
         return {name: "x".join(map(str, value))}
     elif isinstance(value, tuple) and "shape" in name and all(isinstance(part, tuple) for part in value):
         parts = [(f"{name}_{place}", part) for place, part in enumerate(value)]

@@ -1,0 +1,192 @@
+"""What is known before a device runs a case, and how much of the plan has run."""
+
+import pandas as pd
+
+from workbench.analysis.sweep import outcomes, partial, transfers
+from workbench.errors import NothingToShow
+from workbench.units import counted, listed, percent
+from workbench.views.charts import ROW_HEIGHT, VERMILION, WIDTH, alt
+from workbench.views.sweep.study import Study, Sweeps, study
+from workbench.views.view import View
+
+NOT_PARTIAL = "Validity rules are known only for the YAML sweeps of the two partial sharding ops."
+
+
+def validity(sweeps: Sweeps) -> View:
+    found = study(sweeps)
+    if found.checked.empty:
+        raise NothingToShow(NOT_PARTIAL)
+    reasons = _reasons(found.checked)
+    notes = [_card_note(found)]
+    cases = found.cases.loc[found.checked.index]
+    writes_dram = transfers.transfers(found.run.ops)["direction"].str.endswith("DRAM").any()
+    if "out_buffer" in cases and cases["out_buffer"].eq("DRAM").any() and not writes_dram:
+        notes.append(
+            "Upstream's test ignores out-buffer-type: its target is always L1, also where DRAM is asked."
+        )
+    if lucky := int(found.cases.loc[found.invalid, "status"].eq("pass").sum()):
+        notes.append(
+            f"{counted(lucky, 'invalid case')} passed all the same. Check the data, or the card's figures."
+        )
+    points = [
+        f"{counted(round(row.cases), 'case')}: {partial.RULES[row.rule]}."
+        for row in reasons.sort_values("cases", ascending=False).head(3).itertuples()
+    ]
+
+    def draw() -> "alt.Chart":
+        return (
+            alt.Chart(reasons, width=WIDTH - 160, height=alt.Step(ROW_HEIGHT))
+            .mark_bar(color=VERMILION)
+            .encode(
+                x=alt.X("cases:Q", title="Cases that break the rule (one case can break several)"),
+                y=alt.Y("rule:N", sort="-x", title=None),
+                tooltip=["rule", "meaning", alt.Tooltip("cases:Q", format=",.0f")],
+            )
+        )
+
+    if (found.checked["draws"] > 1).any():
+        notes.append("Where arguments are drawn at random, a count is the mean over all draws.")
+    table = _verdict_table(found, cases)
+    return View(
+        "Which cases are invalid?",
+        validity_sentence(found),
+        table,
+        draw if len(reasons) else None,
+        notes,
+        points,
+    )
+
+
+def validity_sentence(found: Study) -> str:
+    if found.checked.empty:
+        return ""
+    failures = found.failures[found.failures.index.isin(found.checked.index)]
+    counts, card = found.checked["verdict"].value_counts(), found.card.name
+    if len(failures):
+        invalid, real = int(failures["invalid"].sum()), int((~failures["invalid"]).sum())
+        return (
+            f"{invalid:,} of {counted(len(failures), 'failure')} are invalid cases, which break a rule of "
+            f"the partial sharding ops on {card}. That leaves {counted(real, 'real failure')}."
+        )
+    words = {"invalid": "are invalid", "cannot fit L1": "cannot fit L1", "valid": "are valid"}
+    words["depends on the draw"] = "depend on arguments drawn at random"
+    parts = listed(f"{counts[verdict]:,} {word}" for verdict, word in words.items() if verdict in counts)
+    text = f"Of {counted(len(found.checked), 'case')} on {card}, {parts}."
+    if "depends on the draw" in counts:
+        valid = found.checked["valid_share"]
+        text += f" Expect about {valid.sum():,.0f} valid cases in a run ({percent(valid.mean())})."
+    return text
+
+
+def valid_space(sweeps: Sweeps) -> View:
+    """The share of all that a config can draw that is valid, whatever this plan happened to draw."""
+    found = study(sweeps)
+    if found.checked.empty or "space" not in found.run.tables:
+        raise NothingToShow("The valid share of a random space needs the config of a partial sharding sweep.")
+    space = partial.partial_cases(found.run.table("space"))
+    if space.empty:
+        raise NothingToShow("The config draws no shapes at random, or too many to check them all.")
+    checked = partial.check(space, found.card)
+    counts = pd.DataFrame(
+        {
+            "combinations": checked["draws"],
+            "valid": checked["valid_share"] * checked["draws"],
+            "valid_without_the_bug": checked["without_bug_share"] * checked["draws"],
+        }
+    )
+    keys = [space[name] for name in ("in0_layout", "in0_dtype", "in0_buffer")]
+    table = counts.groupby(keys).sum().round().astype(int).reset_index()
+    table.insert(5, "valid_share", table["valid"] / table["combinations"])
+    best = table.loc[table["valid_share"].idxmax()]
+    finding = f"No combination of shape and drawn arguments is valid on {found.card.name}."
+    if best["valid"]:
+        finding = (
+            f"At best {percent(best['valid_share'])}: {best['valid']:,} of the {best['combinations']:,} "
+            f"combinations of shape and drawn arguments are valid for {best['in0_layout']} "
+            f"{best['in0_dtype']} on {found.card.name}. "
+            f"With the bug twice_divisible fixed, {best['valid_without_the_bug']:,} are."
+        )
+    return View("How much of the random space is valid?", finding, table)
+
+
+def coverage(sweeps: Sweeps) -> View:
+    found = study(sweeps)
+    if "planned_cases" not in found.run.meta:
+        raise NothingToShow(
+            "For coverage and the suspect for a hang, give a YAML config together with its results."
+        )
+    missing = found.cases[found.cases["status"].eq("not_run")]
+    table = missing[["case", "data_seed"]].rename(columns={"case": "case_id"})
+    table.insert(1, "not_run", found.described(missing.index))
+    return View("Did every planned case run?", coverage_sentence(found), table.reset_index(drop=True))
+
+
+def coverage_sentence(found: Study) -> str:
+    planned = found.run.meta.get("planned_cases")
+    if not planned:
+        return ""
+    missing = found.cases[found.cases["status"].eq("not_run")]
+    about = "about " if found.run.meta.get("estimate") else ""
+    if missing.empty:
+        return f"All {about}{counted(planned, 'planned case')} ran."
+    ran, first = planned - len(missing), missing.iloc[0]
+    seed = "" if pd.isna(first["data_seed"]) else f", data seed {first['data_seed']}"
+    where = f" of {first['run']}" if "run" in missing else ""
+    return (
+        f"{ran:,} of {about}{counted(planned, 'planned case')} ran ({percent(ran / planned)}). "
+        f"The first one missing is the suspect for a hang: case {first['case']}{where} "
+        f"({found.described(missing.index[:1])[0]}{seed})."
+    )
+
+
+def plan_sentences(found: Study) -> list[str]:
+    """What a plan holds, where there are no results to tell of."""
+    shapes = [name for name in found.parameters if name.endswith("shape")]
+    given = [name for name in outcomes.as_given(found.parameters, found.cases) if name not in shapes]
+    varied = [
+        f"{name} ({listed(found.cases[name].dropna().unique(), 4)})"
+        for name in given
+        if found.cases[name].nunique() > 1
+    ]
+    sentences = [f"They vary {listed(varied, 6)}."] if varied else []
+    if shapes:
+        distinct = len(found.cases[shapes].drop_duplicates())
+        sizes = outcomes.sizes(found.cases, found.parameters).dropna()
+        span = f", of {sizes.min():,.0f} to {sizes.max():,.0f} elements in all inputs" if len(sizes) else ""
+        sentences.insert(0, f"The cases use {counted(distinct, 'shape')}{span}.")
+    return sentences
+
+
+def _reasons(checked: pd.DataFrame) -> pd.DataFrame:
+    counts = checked[list(partial.RULES)].sum()
+    table = pd.DataFrame(
+        {"rule": counts.index, "meaning": list(partial.RULES.values()), "cases": counts.array}
+    )
+    return table[table["cases"] > 0]
+
+
+def _verdict_table(found: Study, cases: pd.DataFrame) -> pd.DataFrame:
+    checked = found.checked
+    names = ["case", "in0_shape", "in0_dtype", "in0_layout", "num_slices", "x_core", "y_core", "status"]
+    table = (
+        cases.filter(names)
+        .rename(columns={"case": "case_id"})
+        .rename(columns=lambda n: n.removeprefix("in0_"))
+    )
+    table = table.assign(
+        verdict=checked["verdict"], broken_rules=partial.broken_rules(checked).str.replace("|", ", ")
+    )
+    drawn = ["valid_share"] if (checked["draws"] > 1).any() else []
+    table = table.join(checked[[*drawn, "slice_rows", "cores_needed", "l1_bytes"]].dropna(axis=1, how="all"))
+    real = table["verdict"].eq("valid") & table["status"].isin(outcomes.FAILED)
+    return table.iloc[(~real).argsort(kind="stable")].reset_index(drop=True)
+
+
+def _card_note(found: Study) -> str:
+    card = found.card
+    free = card.l1_free_bytes or card.l1_bytes
+    known = "free for buffers" if card.l1_free_bytes else "in all, since the free part is not published"
+    text = f"Checked for {card.name}: {card.grid[0]} × {card.grid[1]} cores, {free:,} B of L1 each {known}."
+    return (
+        text if card == found.chip else f"{text} The card is assumed: name yours with --arch, such as n300."
+    )

@@ -1,0 +1,104 @@
+"""A sweep with what its views share, each part worked out once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import pandas as pd
+
+from workbench import hardware
+from workbench.analysis.sweep import messages, outcomes, partial
+from workbench.analysis.sweep.causes import Cause, find_causes
+from workbench.model import Run
+from workbench.readers.sweeps.joining import combined
+
+Sweeps = Run | Sequence[Run]
+
+# Upstream wrote the partial sharding sweeps for this card.
+USUAL_CARD = "n150"
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    run: Run
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        return self.run.cases
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        return [name for name in self.run.meta.get("parameters", []) if name in self.cases]
+
+    @cached_property
+    def judged(self) -> pd.DataFrame:
+        return outcomes.judged(self.cases)
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        """The failed cases. One is `invalid` if it breaks a rule of its op, and so says nothing of the op."""
+        failed = messages.failures(self.cases)
+        return failed.assign(invalid=failed.index.isin(self.invalid))
+
+    @cached_property
+    def chip(self) -> hardware.Chip | None:
+        return self.run.meta.get("chip") or hardware.find_chip(self.run.meta.get("arch"))
+
+    @cached_property
+    def card(self) -> hardware.Chip:
+        """The card that the rules are checked for. A wormhole is taken for the usual one."""
+        return (
+            self.chip if self.chip and self.chip != hardware.chip("wormhole") else hardware.chip(USUAL_CARD)
+        )
+
+    @cached_property
+    def checked(self) -> pd.DataFrame:
+        """The rules' figures and the `verdict` for each case of a partial sharding op."""
+        cases = partial.partial_cases(self.cases)
+        if cases.empty:
+            return pd.DataFrame({"verdict": pd.Series(dtype="str")})
+        table = partial.check(cases, self.card)
+        return table.assign(verdict=partial.verdicts(cases, table))
+
+    @cached_property
+    def invalid(self) -> pd.Index:
+        return self.checked.index[self.checked["verdict"].isin(["invalid", "cannot fit L1"])]
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return find_causes(
+            self.judged.drop(self.invalid, errors="ignore"), self.failures["gist"], self.parameters
+        )
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """`add` for `mlir/add.py`, unless two sweeps would then share a name."""
+        names = self.cases["sweep"].drop_duplicates()
+        short = names.str.removesuffix(".py").str.replace(r"^.*[/.](?=.)", "", regex=True)
+        return dict(zip(names, short.mask(short.duplicated(keep=False), names), strict=True))
+
+    def described(self, index: Sequence[int] | pd.Index | pd.Series) -> list[str]:
+        """These cases, each by the parameters that vary within its sweep."""
+        rows = self.cases.loc[index].reset_index(drop=True)
+        text = pd.Series("", index=rows.index, dtype="str")
+        for sweep, own in rows.groupby("sweep"):
+            text[own.index] = outcomes.described(own, self._telling(sweep))
+        if len(self.short_names) > 1:
+            text = rows["sweep"].map(self.short_names).astype("str") + ": " + text
+        return text.tolist()
+
+    def _telling(self, sweep: str) -> list[str]:
+        given = outcomes.as_given(self.parameters, self.cases)
+        # A memory layout that is merely absent on the host repeats what the buffer says.
+        rows = self.cases[self.cases["sweep"] == sweep]
+        given = [name for name in given if not name.endswith("memory_layout") or rows[name].nunique() > 1]
+        return outcomes.varying(rows, given) or given
+
+
+def study(sweeps: Sweeps) -> Study:
+    return _study((sweeps,) if isinstance(sweeps, Run) else tuple(sweeps))
+
+
+@lru_cache(maxsize=4)
+def _study(runs: tuple[Run, ...]) -> Study:
+    return Study(combined(runs) if len(runs) > 1 else runs[0])

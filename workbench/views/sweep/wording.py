@@ -1,0 +1,118 @@
+"""Rules and statuses as sentences."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.analysis.sweep.causes import Cause
+from workbench.analysis.sweep.conditions import OF_AN_INPUT, Condition
+from workbench.analysis.sweep.rules import Rule
+from workbench.units import counted, listed
+from workbench.views.charts import BLUE, GREY, INK, ORANGE, PURPLE, VERMILION, YELLOW
+from workbench.views.sweep.study import Study
+
+STATUS_WORDS = {
+    "pass": "pass",
+    "mismatch": "wrong numbers",
+    "error": "error",
+    "hang": "hang",
+    "expected_failure": "expected failure",
+    "skipped": "skipped",
+    "not_run": "not run",
+}
+STATUS_COLOURS = dict(
+    zip(STATUS_WORDS.values(), (BLUE, ORANGE, VERMILION, INK, PURPLE, YELLOW, GREY), strict=True)
+)
+NO_RESULTS = "No case has a result yet. Run the sweep, and keep its results beside the config."
+
+
+def shortened(text: str, most: int = 70) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def rule_text(rule: Rule, parameters: Sequence[str]) -> str:
+    terms = [_term_text(term, parameters) for term in rule.alternatives]
+    return (", or when " if any(" and " in term for term in terms) else " or ").join(terms)
+
+
+def kind_text(cause: Cause) -> str:
+    if cause.gist is None:
+        return "passes" if cause.picks == "pass" else "all failures"
+    return (
+        shortened(cause.gist)
+        if cause.picks == "error"
+        else f"{STATUS_WORDS[cause.picks]}: {shortened(cause.gist)}"
+    )
+
+
+def cause_sentences(study: Study) -> list[str]:
+    """A sentence for each rule, those that explain the most first. Sweeps with the same rule share one."""
+    alike: dict[tuple, list[Cause]] = {}
+    for cause in study.causes:
+        rule = cause.rule
+        key = (
+            rule_text(rule, study.parameters),
+            cause.picks,
+            cause.gist,
+            cause.of_the_rest,
+            rule.exact,
+            rule.firm,
+        )
+        alike.setdefault(key, []).append(cause)
+
+    def rank(causes: list[Cause]) -> tuple:
+        first = causes[0]
+        return not first.rule.firm, not first.rule.exact, -sum(cause.rule.score for cause in causes)
+
+    return [_sentence(study, causes) for causes in sorted(alike.values(), key=rank)]
+
+
+def _sentence(study: Study, causes: list[Cause]) -> str:
+    first, several = causes[0], len(causes) > 1
+    names = listed((study.short_names[cause.sweep] for cause in causes), 8)
+    when = rule_text(first.rule, study.parameters)
+    wanted, covered, exceptions = (
+        sum(getattr(c.rule, n) for c in causes) for n in ("wanted", "covered", "exceptions")
+    )
+    # Where most matching cases go the other way, the rule says where to look and no more.
+    how = (
+        "only "
+        if covered == wanted and (first.picks == "pass" or exceptions)
+        else "mostly "
+        if exceptions > covered
+        else ""
+    )
+    if first.picks == "pass":
+        verb, noun, otherwise = "pass" if several else "passes", "passes", "failing"
+    else:
+        verb, noun, otherwise = "fail" if several else "fails", "failures", "passing"
+    if first.gist is not None:
+        what = {"mismatch": "wrong numbers", "hang": "a hang"}.get(first.picks, f"“{shortened(first.gist)}”")
+        verb, noun, otherwise = f"{verb} with {what}", "such failures", "ending otherwise"
+    share = (
+        ("both" if wanted == 2 else f"all {wanted:,}")
+        if covered == wanted
+        else f"{covered:,} of the {wanted:,}"
+    )
+    but = f"{counted(exceptions, 'matching case')} {otherwise}" if exceptions else "no exception"
+    text = f"{names} {verb} {how}when {when}. That covers {share} {noun}, with {but}."
+    text = f"Of the other cases, {text}" if first.of_the_rest else text
+    return text if first.rule.firm else f"{text} It is only a lead: so few cases could fit by chance."
+
+
+def _term_text(term: Sequence[Condition], parameters: Sequence[str]) -> str:
+    inputs = [OF_AN_INPUT.fullmatch(condition.parameter) for condition in term]
+    if len(term) == 2 and inputs[0] and inputs[1] and inputs[0][2] == inputs[1][2] in ("layout", "dtype"):
+        peers = [name for name in parameters if (m := OF_AN_INPUT.fullmatch(name)) and m[2] == inputs[0][2]]
+        if (
+            len(peers) == 2
+            and term[0].relation == term[1].relation == "is"
+            and term[0].value == term[1].value
+        ):
+            return f"both inputs are {term[0].value}"
+    merged: dict[tuple[str, str], Condition] = {}
+    for condition in term:
+        key = (condition.parameter, condition.relation)
+        if key in merged and condition.relation == "is not":
+            condition = replace(condition, value=f"{merged[key].value} or {condition.value}")
+        merged[key if condition.relation == "is not" else (str(condition), "")] = condition
+    return " and ".join(map(str, merged.values()))
