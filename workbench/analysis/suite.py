@@ -40,6 +40,11 @@ def loop_times(run: Run) -> pd.Series:
     return totals.iloc[1:] if len(totals) > 1 else totals
 
 
+def op_count(run: Run) -> int:
+    """The device ops of one loop."""
+    return int((~selected(run).ops["host"]).sum())
+
+
 def suite_table(runs: Sequence[Run]) -> pd.DataFrame:
     """A row per capture: its ops, its steady-state time, and whether device data was collected."""
     table = pd.DataFrame([_summary(run) for run in runs])
@@ -79,7 +84,9 @@ def as_measurements(runs: Sequence[Run]) -> list[Run]:
 def time_by_location(ops: pd.DataFrame) -> pd.DataFrame:
     """The device time of each MLIR location, largest first."""
     ops = ops[~ops["host"]]
-    groups = ops.assign(name=_op_names(ops)).groupby(location_names(ops["loc"]).rename("location"), sort=False)
+    groups = ops.assign(name=_op_names(ops)).groupby(
+        location_names(ops["loc"]).rename("location"), sort=False
+    )
     table = pd.DataFrame(
         {
             "ops": groups["name"].unique().map(listed),

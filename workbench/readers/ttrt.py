@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError
 from workbench.model import Note, Run
-from workbench.readers import ops, profiler_folder
+from workbench.readers import ops
 from workbench.readers.source import Source
 from workbench.readers.ttrt_results import BinaryResult, is_results, read_results
 

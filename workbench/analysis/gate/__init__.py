@@ -1,0 +1,105 @@
+"""The regression gate: integrity checks, a baseline, and suites of rules."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from workbench.analysis.gate.evaluate import NoMatch, apply_rule, matching_runs, rows_of
+from workbench.analysis.gate.integrity import check_integrity
+from workbench.analysis.gate.new_failures import new_failures
+from workbench.analysis.gate.outcome import DEFAULT_SUITE, CheckResult, Outcome
+from workbench.analysis.gate.rules import Rule, Suite
+from workbench.analysis.sweep import with_baseline_names
+from workbench.errors import WorkbenchError
+from workbench.model import Run
+from workbench.units import listed
+
+__all__ = ["CheckResult", "run_gate"]
+
+
+def run_gate(
+    runs: Sequence[Run],
+    baseline: Sequence[Run] = (),
+    suites: Sequence[Suite] = (),
+    *,
+    window: str = "auto",
+    threshold: float | None = None,
+) -> CheckResult:
+    """Hold the runs to each suite. With none, to the integrity checks and the baseline alone."""
+    outcomes = []
+    for suite in suites or [Suite(DEFAULT_SUITE)]:
+        least = suite.threshold if threshold is None else threshold
+        found = list(_of_suite(suite, runs, baseline, window, least))
+        if all(outcome.status == "skipped" for outcome in found):
+            message = "Nothing was checked: every test was skipped, or no check applies to this input."
+            found.append(Outcome("input", listed(run.name for run in runs), "fail", message))
+        outcomes += [replace(outcome, suite=suite.name) for outcome in found]
+    return CheckResult(outcomes, list(runs), list(baseline))
+
+
+def _of_suite(
+    suite: Suite, runs: Sequence[Run], baseline: Sequence[Run], window: str, threshold: float | None
+) -> Iterator[Outcome]:
+    try:
+        runs = matching_runs(runs, suite.run)
+    except NoMatch as nothing:
+        yield Outcome("runs", listed(suite.run), "fail", str(nothing))
+        return
+    integrity = check_integrity(runs, suite.allow)
+    yield from integrity
+    for rule in suite.rules:
+        yield from _of_rule(rule, runs, baseline)
+    if not baseline:
+        return
+    if suite.run:
+        baseline = matching_runs(baseline, suite.run, each=False) or baseline
+    try:
+        yield from _against(suite, runs, baseline, window, threshold)
+    except WorkbenchError as error:
+        # Sides that cannot be compared are a mistake in the call, unless the damage just found is the reason.
+        if all(outcome.status != "fail" for outcome in integrity):
+            raise
+        yield Outcome("speed", runs[0].name, "skipped", str(error))
+
+
+def _of_rule(rule: Rule, runs: Sequence[Run], baseline: Sequence[Run]) -> Iterator[Outcome]:
+    try:
+        runs = matching_runs(runs, rule.run)
+    except NoMatch as nothing:
+        yield Outcome(rule.name, listed(rule.run), "fail", str(nothing))
+        return
+    if rule.kind != "no_new_failures":
+        yield from apply_rule(rule, runs)
+        return
+    for run in runs:
+        try:
+            yield new_failures(run, baseline, rows_of(rule, run, runs), rule.name)
+        except NoMatch as nothing:
+            yield Outcome(rule.name, run.name, "fail", str(nothing))
+
+
+def _against(
+    suite: Suite, runs: Sequence[Run], baseline: Sequence[Run], window: str, threshold: float | None
+) -> Iterator[Outcome]:
+    from workbench.analysis.gate.regression import check_speed
+
+    if damaged := dict.fromkeys(each.run for each in check_integrity(baseline) if each.status == "fail"):
+        message = "The baseline itself fails the integrity checks, so it may hide a slowdown."
+        yield Outcome("baseline", listed(damaged), "warning", message)
+    if not all(run.kind == "sweep" for run in (*runs, *baseline)):
+        yield from check_speed(runs, baseline, window, threshold)
+        return
+    for run in runs:
+        sweeps = set(run.cases["sweep"])
+        earlier = [each for each in baseline if sweeps & set(each.cases["sweep"])]
+        if not earlier and len(runs) > 1 and _share_a_sweep(runs, baseline):
+            yield Outcome("baseline", run.name, "warning", "The baseline does not hold this sweep.")
+            continue
+        if all(rule.kind != "no_new_failures" for rule in suite.rules):
+            yield new_failures(run, baseline, run.cases)
+        if len(run.measurements) and (timed := [each for each in earlier if len(each.measurements)]):
+            yield from check_speed([with_baseline_names(timed[0], run)], timed, window, threshold)
+
+
+def _share_a_sweep(runs: Sequence[Run], baseline: Sequence[Run]) -> bool:
+    one, other = ({name for run in side for name in run.cases["sweep"].unique()} for side in (runs, baseline))
+    return bool(one & other)

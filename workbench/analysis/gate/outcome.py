@@ -1,0 +1,95 @@
+"""What a check found, and the gate's verdict over all of them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+
+from workbench.model import Run
+from workbench.units import counted
+
+Status = Literal["fail", "warning", "skipped", "pass"]
+WORST_FIRST: tuple[Status, ...] = ("fail", "warning", "skipped", "pass")
+DEFAULT_SUITE = "default"
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One check of one run. `culprits` has a row per op, benchmark or case behind a failure."""
+
+    check: str
+    run: str
+    status: Status
+    message: str
+    culprits: pd.DataFrame | None = None
+    # A line of text for each culprit.
+    details: tuple[str, ...] = ()
+    suite: str = DEFAULT_SUITE
+
+    def __str__(self) -> str:
+        suite = "" if self.suite == DEFAULT_SUITE else f"{self.suite}: "
+        return f"{suite}{self.check} [{self.run}]: {self.message}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckResult:
+    """The gate's verdict. It is true when no check failed."""
+
+    outcomes: list[Outcome]
+    runs: list[Run]
+    baseline: list[Run] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.with_status("fail")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per check and run, failures first."""
+        columns = ["status", "suite", "check", "run", "message"]
+        ordered = self.with_status(*WORST_FIRST)
+        return pd.DataFrame([[getattr(each, name) for name in columns] for each in ordered], columns=columns)
+
+    @property
+    def culprits(self) -> pd.DataFrame:
+        """The ops, benchmarks or cases behind the failures."""
+        failures = self.with_status("fail")
+        tables = [each.culprits.assign(run=each.run) for each in failures if each.culprits is not None]
+        if not tables:
+            return pd.DataFrame(columns=["name", "run"])
+        # Every suite holds the runs against the same baseline.
+        return pd.concat(tables).drop_duplicates().reset_index(drop=True)
+
+    @property
+    def headline(self) -> str:
+        counts = Counter(each.status for each in self.outcomes)
+        checks = counted(len(self.outcomes) - counts["skipped"], "check")
+        verdict = f"PASSED: {checks}" if self.passed else f"FAILED: {counts['fail']:,} of {checks}"
+        warnings = f", with {counted(counts['warning'], 'warning')}" if counts["warning"] else ""
+        return f"{verdict} on {counted(len(self.runs), 'run')}{warnings}."
+
+    def with_status(self, *statuses: Status) -> list[Outcome]:
+        return [each for status in statuses for each in self.outcomes if each.status == status]
+
+    def lines(self, most: int = 50) -> list[str]:
+        """The verdict as text: each failure and warning, with at most `most` of its culprits."""
+        lines = [self.headline]
+        for outcome in self.with_status("fail", "warning"):
+            lines.append(f"{'FAIL' if outcome.status == 'fail' else 'warn'}  {outcome}")
+            lines += [f"        {detail}" for detail in outcome.details[:most]]
+            if len(outcome.details) > most:
+                lines.append(f"        ... and {len(outcome.details) - most:,} more")
+        return lines
+
+    def assert_passed(self) -> None:
+        """Fail a pytest test with the whole verdict as its message."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(repr(self))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())

@@ -1,0 +1,140 @@
+"""A starting rules file from known-good runs, with margins from their noise."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from workbench.analysis.selection import select
+from workbench.analysis.suite import by_test, is_suite
+from workbench.analysis.sweep.outcomes import JUDGED
+from workbench.errors import WorkbenchError
+from workbench.model import Run
+from workbench.stats import intervals
+from workbench.units import counted, listed, time_unit
+
+DEVICE_FLOOR, HOST_FLOOR = 0.02, 0.05
+UNMEASURED_MARGIN = 0.10
+# A 95% interval would fail one good run in twenty, for each rule.
+WIDENING = 2
+LEAST_TYPE_SHARE = 0.05
+MOST_ZONES = 12
+
+Entry = dict[str, object]
+
+
+def starting_rules(runs: Sequence[Run]) -> str:
+    """The text of a rules file that these runs pass: a quick suite on their shape, and one on their speed."""
+    groups = by_test(runs) if is_suite(runs) else {"": list(runs)}
+    suites: dict[str, list[Entry]] = {"post-commit": [], "profiler": []}
+    for test, repeats in groups.items():
+        for rule in _rules(repeats):
+            scoped = rule | ({"name": f"{test}: {rule['name']}", "run": test} if test else {})
+            suites["profiler" if "expected" in rule else "post-commit"].append(scoped)
+    if not any(suites.values()):
+        raise WorkbenchError(f"{listed(run.name for run in runs)}: nothing was measured to write a rule on.")
+    lines = [f"# Starting rules from {counted(len(runs), 'known-good run')}. Edit them freely.", "suites:"]
+    for name, rules in suites.items():
+        lines += [f"  {name}:", "    rules:"] if rules else []
+        for rule in rules:
+            lines += [f"      # {rule.pop('#')}"] if "#" in rule else []
+            entries = [f"{key}: {_quoted(value)}" for key, value in rule.items()]
+            lines += [f"      - {entries[0]}", *(f"        {entry}" for entry in entries[1:])]
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(value: object) -> str:
+    flow = yaml.safe_dump(
+        [value], default_flow_style=True, width=math.inf, sort_keys=False, allow_unicode=True
+    )
+    return flow.strip()[1:-1]
+
+
+def _rules(runs: list[Run]) -> Iterator[Entry]:
+    if all("ops" in run.tables and len(run.ops) for run in runs):
+        yield from _op_rules(runs)
+    if all(run.kind == "device" and len(run.zones) for run in runs):
+        yield from _zone_rules(runs)
+    if all(run.kind == "sweep" for run in runs):
+        yield from _sweep_rules(runs)
+    elif all(run.kind in ("xla", "measurements") for run in runs):
+        yield from _benchmark_rules(runs)
+
+
+def _op_rules(runs: list[Run]) -> Iterator[Entry]:
+    steady = [select(run).ops for run in runs]
+    if len(counts := {len(ops) for ops in steady}) > 1:
+        raise WorkbenchError(
+            f"These runs are not repeats of one workload: they have {listed(sorted(counts))} ops. "
+            "Write the rules of each workload from its own runs."
+        )
+    yield {"name": "op count", "count": "ops", "window": "auto", "equals": counts.pop()}
+    times = pd.DataFrame([ops.groupby("family")["kernel_ns"].sum() for ops in steady])
+    time: Entry = {"sum": "ops.kernel_ns", "window": "auto"}
+    if (times.sum(axis=1) > 0).all():
+        yield {"name": "device time", **time, **_expectation(times.sum(axis=1), DEVICE_FLOOR, time=True)}
+    shares = (times.mean() / times.mean().sum()).sort_values(ascending=False)
+    for family in shares.index[shares.between(LEAST_TYPE_SHARE, 1, "left")]:
+        if (times[family] > 0).all():
+            expectation = _expectation(times[family], DEVICE_FLOOR, time=True)
+            yield {"name": f"{family} time", **time, "where": {"family": family}, **expectation}
+
+
+def _zone_rules(runs: list[Run]) -> Iterator[Entry]:
+    counts = pd.DataFrame([run.zones["zone"].value_counts() for run in runs]).fillna(0)
+    for zone in counts.columns[(counts > 0).all()][:MOST_ZONES]:
+        where = {"where": {"zone": zone}}
+        if counts[zone].nunique() == 1:
+            yield {"name": f"{zone} count", "count": "zones", **where, "equals": int(counts[zone].iloc[0])}
+        else:
+            yield {"name": f"{zone} is present", "present": "zones", **where}
+
+
+def _sweep_rules(runs: list[Run]) -> Iterator[Entry]:
+    ran = [run.cases["status"][run.cases["status"].isin(JUDGED)] for run in runs]
+    if all(len(statuses) for statuses in ran):
+        least = min((statuses == "pass").mean() for statuses in ran)
+        yield {"name": "pass rate", "pass_rate": "cases", "at_least": f"{math.floor(least * 1000) / 10:g}%"}
+
+
+def _benchmark_rules(runs: list[Run]) -> Iterator[Entry]:
+    samples = pd.concat([run.measurements for run in runs], keys=range(len(runs)), names=["repeat", None])
+    samples = samples[~samples["warmup"]]
+    if (main := runs[-1].meta.get("metric")) in set(samples["metric"]):
+        samples = samples[samples["metric"] == main]
+    for (benchmark, metric), rows in samples.groupby(["benchmark", "metric"], sort=False):
+        levels = rows.groupby("repeat")["value"].median()
+        # A rule that matches nothing fails, so only what every run has gets one.
+        if (levels > 0).sum() == len(runs):
+            higher_is_better = "higher_is_better" in rows and bool(rows["higher_is_better"].any())
+            yield {
+                "name": f"{benchmark}: {metric}",
+                "median": "measurements.value",
+                "window": "auto",
+                "where": {"benchmark": benchmark, "metric": metric},
+                **_expectation(levels, HOST_FLOOR, time=False),
+                "fail_if": "lower" if higher_is_better else "higher",
+            }
+
+
+def _expectation(values: pd.Series, floor: float, *, time: bool) -> Entry:
+    samples = values.to_numpy("float64")[None, :]
+    known = intervals.summarise(samples)
+    level = float(known.level[0])
+    if len(values) >= intervals.FEWEST_REPEATS:
+        # Where one more run may fall.
+        interval = intervals.one_sided_noise(known, intervals.summarise(np.array([[level]])))
+        margin = max(floor, math.expm1(min(WIDENING * interval.half_width[0], 10)))
+        remark = f"{len(values)} runs varied by {math.sqrt(known.variance[0]):.2%} (standard deviation)."
+    else:
+        margin = max(UNMEASURED_MARGIN, math.expm1(known.spread[0]))
+        remark = f"The margin is a guess: measuring noise takes {intervals.FEWEST_REPEATS} runs."
+    size, unit = time_unit(level)
+    return {
+        "#": remark,
+        "expected": f"{level / size:.5g} {unit.replace('µ', 'u')}" if time else float(f"{level:.5g}"),
+        "margin": f"{math.ceil(round(margin * 1000, 6)) / 10:g}%",
+        "fail_if": "higher",
+    }
