@@ -54,11 +54,11 @@ def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     import polars as pl
 
     mixed = {name: "str" for name, dtype in table.dtypes.items() if dtype == "object" or dtype == "category"}
-    text = pl.col(pl.String)
+    safe = pl.from_pandas(table.astype(mixed))
+    risky = safe.select(pl.col(pl.String).str.contains(FORMULA_START).any())
+    text = pl.col([column.name for column in risky if column.item()])
     is_number = text.cast(pl.Float64, strict=False).is_not_null()
-    safe = pl.from_pandas(table.astype(mixed)).with_columns(
-        pl.when(is_number).then(text).otherwise(text.str.replace(FORMULA_START, "'$1"))
-    )
+    safe = safe.with_columns(pl.when(is_number).then(text).otherwise(text.str.replace(FORMULA_START, "'$1")))
     safe.columns = pl.Series(safe.columns, dtype=pl.String).str.replace(FORMULA_START, "'$1").to_list()
     with replacing(path) as temporary:
         safe.write_csv(temporary)

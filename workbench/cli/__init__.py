@@ -1,5 +1,7 @@
 """The `workbench` command: arguments in, exit codes out. Heavy libraries are imported inside each command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -36,6 +38,10 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     # jsonschema spends two seconds building this grammar, for a format check that nothing here uses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    # At its usual pace the collector walks the heap again and again while pandas is imported, and
+    # once more on the way out.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -55,13 +55,13 @@ def summary(
         )
         subject = subject_of(runs, **window_options)
         overview = page.overview(subject)
+        if csv:
+            write_csv(csv, page.records(subject))
     print_view(overview, rows=top)
     try:
         print_view(page.main(subject), rows=top)
     except NothingToShow as reason:
         typer.echo(reason)
-    if csv:
-        write_csv(csv, page.records(subject))
 
 
 @app.command()

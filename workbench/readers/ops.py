@@ -76,7 +76,8 @@ def matches(source: Source) -> bool:
 def read(source: Source) -> list[Run]:
     header = _header(source)
     refuse_cut_off(source, header)
-    table = read_table(source, header, [*TIMES, *COUNTS, *TEXTS, *ops_tensors.described_columns(header.keys)])
+    described = ops_tensors.described_columns(header.keys)
+    table = read_table(source, header, [*TIMES, *COUNTS, *TEXTS, *described], repetitive=described)
     table = table.with_columns(
         ops_tensors.NO_TEXT.alias(c) for c in [*TIMES, *COUNTS, *TEXTS] if c not in table
     )
@@ -85,7 +86,9 @@ def read(source: Source) -> list[Run]:
     table, unread = parse_numbers(table, source, header, [*TIMES, *COUNTS], whole=True)
     table = table.with_columns(row=pl.int_range(pl.len()), op_type=pl.col("op_type").str.to_lowercase())
     is_signpost = pl.col("op_type").eq_missing("signpost")
-    signposts = table.filter(is_signpost).select("row", label="op_code", message="attributes")
+    signposts = table.filter(is_signpost).select(
+        "row", label="op_code", message=pl.col("attributes").cast(pl.String)
+    )
     table = table.filter(~is_signpost)
     if table.is_empty():
         raise FormatError(
@@ -149,12 +152,11 @@ def _ops(table: pl.DataFrame) -> pl.DataFrame:
         pl.col("op_code").alias("op"),
         *(pl.col(key).cast(pl.Int64, strict=False).alias(name) for key, name in COUNTS.items()),
         *(pl.col(key).alias(name) for key, name in TIMES.items()),
-        "attributes",
+        pl.col("attributes").cast(pl.Categorical),
         "program_hash",
         "loc",
         host=pl.col("op_type").is_in(HOST_TYPES).fill_null(False)
         | pl.col("op_code").str.contains("(torch)", literal=True),
-        variant=pl.col("attributes").str.extract(r"(?:Unary|Binary|Ternary)OpType::(\w+)"),
         fidelity=pl.col("math_fidelity")
         .str.to_lowercase()
         .replace_strict(fidelities, default=pl.col("math_fidelity")),
@@ -239,4 +241,4 @@ def _to_pandas(table: pl.DataFrame) -> pd.DataFrame:
     nullable = {name: "Int64" for name, dtype in table.schema.items() if dtype == pl.Int64}
     if "cache_hit" in table:
         nullable["cache_hit"] = "boolean"
-    return table.to_pandas().astype(nullable)
+    return table.rechunk().to_pandas().astype(nullable)

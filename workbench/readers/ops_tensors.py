@@ -1,4 +1,4 @@
-"""The columns of an ops report that describe an op's tensors and kernels."""
+"""The columns of an ops report that describe an op's tensors, attributes and kernels."""
 
 import re
 
@@ -17,15 +17,15 @@ NO_TEXT = pl.lit(None, pl.String)
 
 
 def described_columns(keys: tuple[str, ...]) -> list[str]:
-    return [key for key in keys if TENSOR_COLUMN.fullmatch(key) or key in KERNEL_COLUMNS]
+    return [key for key in keys if TENSOR_COLUMN.fullmatch(key) or key in ("attributes", *KERNEL_COLUMNS)]
 
 
 def describe(table: pl.DataFrame) -> pl.DataFrame:
-    """Shapes, types, placements and kernel names for each row of raw cells."""
-    raw = table.select("op_code", *described_columns(tuple(table.columns)))
+    """Shapes, types, placements, kernel names and the variant (such as `RELU`) for each row of raw cells."""
+    raw = table.select(described_columns(tuple(table.columns)))
     # A long run repeats a few hundred configurations, so each is parsed once.
     raw = raw.with_columns(configuration=raw.hash_rows())
-    parsed = _parse(raw.unique("configuration"))
+    parsed = _parse(raw.unique("configuration").cast({pl.Categorical: pl.String}))
     return (
         raw.select("configuration").join(parsed, "configuration", maintain_order="left").drop("configuration")
     )
@@ -55,6 +55,7 @@ def _parse(raw: pl.DataFrame) -> pl.DataFrame:
     )
     names = sources.str.extract_all(r"\w+\.cpp").list.unique().list.sort().list.join(", ")
     columns["kernels"] = pl.when(names != "").then(names)
+    columns["variant"] = pl.col("attributes").str.extract(r"(?:Unary|Binary|Ternary)OpType::(\w+)")
     return raw.with_columns(**columns).select("configuration", *columns)
 
 

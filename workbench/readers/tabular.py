@@ -80,22 +80,30 @@ def scan_table(source: Source, header: Header, **options: object) -> pl.LazyFram
     return pl.scan_csv(content, **(settings | options))
 
 
-def read_table(source: Source, header: Header, columns: Iterable[str] | None = None) -> pl.DataFrame:
+def read_table(
+    source: Source, header: Header, columns: Iterable[str] | None = None, *, repetitive: Iterable[str] = ()
+) -> pl.DataFrame:
     """The columns with these keys (absent ones left out) as trimmed text, with `line`.
 
-    An empty cell is null. Empty rows and repeats of the header are dropped.
+    An empty cell is null. Empty rows and repeats of the header are dropped. The `repetitive` columns come as
+    Categorical, which saves most of the memory and time on a long file.
     """
     wanted = set(header.keys if columns is None else columns)
     present = [column for column in header.keys if column in wanted]
-    schema = dict.fromkeys([*header.keys, SURPLUS], pl.String)
+    compact = set(repetitive)
+    schema = {
+        column: pl.Categorical if column in compact else pl.String for column in [*header.keys, SURPLUS]
+    }
     try:
-        rows = scan_table(source, header, schema=schema)
-        table = rows.select("line", *map(trimmed, [*present, SURPLUS])).collect()
+        table = scan_table(source, header, schema=schema).select("line", *present, SURPLUS).collect()
     except pl.exceptions.PolarsError as error:
         cause = str(error).split("\n")[0][:200]
         raise FormatError(
             f"{source.path}: cut off inside a quoted cell, or not valid CSV ({cause})."
         ) from error
+    # Looking for padding is several times cheaper than trimming, and most files have none.
+    padded = table.select(pl.exclude("line").unique().cast(pl.String).str.contains(r"^\s|\s$|^$").any())
+    table = table.with_columns(trimmed(c.name).cast(schema[c.name]) for c in padded if c.item())
     if len(shifted := table["line"].filter(table[SURPLUS].is_not_null())):
         raise FormatError(
             f"{source.path}, line {shifted[0]}: more cells than the header has names. "
@@ -120,7 +128,7 @@ def refuse_cut_off(source: Source, header: Header) -> None:
 
 
 def trimmed(column: str) -> pl.Expr:
-    text = pl.col(column).str.strip_chars()
+    text = pl.col(column).cast(pl.String).str.strip_chars()
     return pl.when(text != "").then(text).alias(column)
 
 

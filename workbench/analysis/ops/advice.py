@@ -41,7 +41,7 @@ def advice(run: Run) -> pd.DataFrame:
 def hints(run: Run) -> pd.DataFrame:
     """A row per op and `action`, with `could_save_ns`, under the op's index in the run's ops."""
     found = [
-        pd.DataFrame({"action": action, "could_save_ns": saving}).query("could_save_ns > 0")
+        pd.DataFrame({"action": action, "could_save_ns": saving})[saving > 0]
         for action, saving in [*_grid_and_copy_hints(run), *_roofline_hints(run)]
     ]
     table = pd.concat(found).astype({"action": "str"})
@@ -132,7 +132,7 @@ def _grid_and_copy_hints(run: Run) -> Iterator[Hint]:
 
 def _roofline_hints(run: Run) -> Iterator[Hint]:
     figures = roofline(run)
-    ops = run.ops.loc[figures.index]
+    ops = run.ops[["in0_dtype", "in1_dtype", "out0_dtype", "in0_memory"]].loc[figures.index]
     time, bound, is_matmul = figures["kernel_ns"], figures["bound"], figures["kind"] == "matmul"
     flops, dram = figures["flops_pct"] / 100, figures["dram_pct"].fillna(0) / 100
     movable = is_matmul & ~figures["dram_sharded"]
@@ -165,7 +165,7 @@ def _enough_fidelity(ops: pd.DataFrame, compute_bound: pd.Series) -> pd.Series:
         first.isin(block_types) & (second == "BFLOAT4_B"),
         (first.isin(block_types) | ((first == "BFLOAT16") & hifi2)) & second.isin([*block_types, "BFLOAT16"]),
     ]
-    return pd.Series(np.select(choices, ["LoFi", "HiFi2"], "HiFi4"), index=ops.index, dtype="str")
+    return pd.Series("HiFi4", index=ops.index, dtype="str").mask(choices[1], "HiFi2").mask(choices[0], "LoFi")
 
 
 def _remedies(ops: pd.DataFrame, figures: pd.DataFrame) -> pd.Series:
@@ -177,7 +177,10 @@ def _remedies(ops: pd.DataFrame, figures: pd.DataFrame) -> pd.Series:
         "raise in0_block_w to 2 or more": figures["in0_block_w"] < 2,
         "use an output subblock of 2 tiles or more": (subblock < 2) & ~figures["dram_sharded"],
     }
-    text = pd.Series("", index=ops.index, dtype="str")
-    for step, applies in steps.items():
-        text = text.mask(applies, text + "; " + step)
-    return text.str[2:3].str.upper() + text.str[3:]
+    codes = sum(applies * 2**place for place, applies in enumerate(steps.values()))
+    texts = [
+        "; ".join(s for place, s in enumerate(steps) if code >> place & 1) for code in range(2 ** len(steps))
+    ]
+    return pd.Series(
+        pd.array([text[:1].upper() + text[1:] for text in texts], dtype="str").take(codes), index=ops.index
+    )

@@ -23,6 +23,12 @@ SETTINGS = {
     "subblock_h": rf"subblock_h={NUMBER}",
     "subblock_w": rf"subblock_w={NUMBER}",
 }
+FLAGS = {
+    "dram_sharded": "DRAMSharded",
+    "transpose_a": "'transpose_a': '(?:true|1)",
+    "transpose_b": "'transpose_b': '(?:true|1)",
+}
+NEEDED = r"^(row|op|family|kernel_ns|cores|fidelity|(in.|out0)_(?!layout).*)$"
 FIGURES = ["flops", "dram_bytes", "tflop_s", "flops_pct", "useful_flops_pct", "dram_gb_s", "dram_pct"]
 
 
@@ -35,18 +41,19 @@ def roofline(run: Run) -> pd.DataFrame:
     """
     names = run.ops["family"].drop_duplicates()
     wanted = run.ops["family"].isin(names[names.str.contains("Matmul") | (names == "Conv2d")])
-    ops = run.ops[wanted & (run.ops["kernel_ns"] > 0) & ~run.ops["host"]]
-    found = tensors.settings(ops["attributes"], SETTINGS)
+    wanted &= run.ops["kernel_ns"] > 0
+    ops = run.ops.filter(regex=NEEDED)[wanted]
+    found = tensors.settings(run.ops["attributes"], SETTINGS, FLAGS)[wanted]
     is_conv, sparse = ops["family"] == "Conv2d", ops["family"].str.contains("Sparse")
     work = _matmul_work(ops, found, sparse).mask(is_conv, _conv_work(ops, found), axis=0)
 
     chip = chip_of(run)
-    dram_sharded = ops["attributes"].str.contains("DRAMSharded", regex=False)
+    dram_sharded = found["dram_sharded"]
     cores = ops["cores"].astype("float64")
     if chip and chip.dram_sharded_cores:
         cores = cores.mask(dram_sharded, chip.dram_sharded_cores)
     table = work.assign(
-        kind=np.where(is_conv, "convolution", "matmul"),
+        kind=pd.Categorical.from_codes(is_conv.astype("int8"), ["matmul", "convolution"]),
         cores=cores,
         dram_sharded=dram_sharded,
         sparse=sparse,
@@ -66,14 +73,13 @@ def roofline(run: Run) -> pd.DataFrame:
 def core_peak(fidelity: pd.Series, chip: hardware.Chip | None) -> pd.Series:
     """TFLOP/s of one core at each fidelity."""
     peaks = dict(zip(hardware.FIDELITY_PASSES, chip and chip.core_tflops or (), strict=False))
-    return fidelity.map(peaks).astype("float64")
+    return tensors.looked_up(fidelity, peaks)
 
 
 def _matmul_work(ops: pd.DataFrame, found: pd.DataFrame, sparse: pd.Series) -> pd.DataFrame:
-    swap_a, swap_b = (ops["attributes"].str.contains(f"'transpose_{side}': '(?:true|1)") for side in "ab")
     # Some releases transpose in an op of its own and still set the flag. The output's shape tells which.
-    swap_a &= ops["in0_y"] != ops["out0_y"]
-    swap_b &= ops["in1_x"] != ops["out0_x"]
+    swap_a = found["transpose_a"] & (ops["in0_y"] != ops["out0_y"])
+    swap_b = found["transpose_b"] & (ops["in1_x"] != ops["out0_x"])
     batch = np.fmax(ops["in0_w"], ops["in1_w"]) * np.fmax(ops["in0_z"], ops["in1_z"])
     batch = batch.mask(sparse, found["nnz"])
 
@@ -113,5 +119,5 @@ def _dram_bytes(ops: pd.DataFrame, active_batches: pd.Series) -> pd.Series:
 
 def _bound(flops_pct: pd.Series, dram_pct: pd.Series) -> pd.Series:
     by_flops, by_dram = flops_pct >= BOUND_PCT, dram_pct >= BOUND_PCT
-    names = np.select([by_flops & by_dram, by_dram, by_flops], ["BOTH", "DRAM", "FLOP"], "SLOW")
-    return pd.Series(names, index=flops_pct.index, dtype="str").where(flops_pct.notna() | by_dram)
+    names = pd.array(["SLOW", "FLOP", "DRAM", "BOTH"], dtype="str").take(by_flops + 2 * by_dram)
+    return pd.Series(names, index=flops_pct.index).where(flops_pct.notna() | by_dram)

@@ -57,7 +57,7 @@ def roofline(run: Run) -> View:
     time = rated["kernel_ns"]
     by_bound = time.groupby(rated["bound"]).sum().sort_values(ascending=False) / time.sum()
     finding = (
-        f"{listed(counted(count, kind) for kind, count in rated['kind'].value_counts().items())} "
+        f"{listed(counted(count, kind) for kind, count in rated['kind'].value_counts().items() if count)} "
         f"({percent(time.sum() / run.ops['kernel_ns'].sum())} of the kernel time) run at "
         f"{(rated['flops_pct'] * time).sum() / time.sum():.0f}% of the peak of the cores used. "
         f"By time: {listed(f'{percent(share)} {BOUND_WORDS[bound]}' for bound, share in by_bound.items())}."
