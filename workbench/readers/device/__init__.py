@@ -37,7 +37,9 @@ def read(source: Source) -> list[Run]:
         meta["mode"] = "dispatch cores profiled"
     if source.time:
         meta["time"] = source.time
-    tables = Tables(markers, row, found.offsets, cores, commands).by_name(has_events=bool(meta["events"]))
+    tables = Tables(markers, row, found.offsets, cores, found.roles, commands).by_name(
+        has_events=bool(meta["events"])
+    )
     notes = damage.notes_on(markers, found, ops, unseen_programs)
     return [Run(_name(source), "device", {"ops": ops, **tables}, meta, notes)]
 

@@ -53,7 +53,11 @@ def notes_on(markers: Markers, found: Survey, ops: pd.DataFrame, unseen_programs
     add(
         f"{counted(starts + ends, 'orphan marker')}: {listed(kinds)} (@). They make no zone; coverage is "
         f"{percent(coverage(found))} of the starts and ends."
-        + (f" The times of {counted(partial, 'op')} rest on the other processors only." if partial else ""),
+        + (
+            f" For {counted(partial, 'op')} the times cover only what paired, and may be too short."
+            if partial
+            else ""
+        ),
         "lost_markers",
         np.concatenate([lines["lone_starts"], lines["lone_ends"]]),
     )

@@ -104,7 +104,7 @@ class Markers:
         self.call_id_of = self.calls["call_id"].fill_null(0).to_numpy()
         self.is_replayed = self.calls["replay"].is_not_null().to_numpy()
         self.device_of = self.cores["device"].fill_null(-1).to_numpy()
-        self._is_core = (
+        self.is_core = (
             self.cores.select(pl.all_horizontal(pl.all().fill_null(-1) >= 0)).to_series().to_numpy()
         )
         self.wrapped_devices = self._wrapped_devices()
@@ -156,7 +156,7 @@ class Markers:
         cycle, core, label, call, line = self._unspool(*cores)
         kind = self.kind_of.take(label)
         readable = (
-            (kind != labels.UNREADABLE) & self._is_core.take(core) & (cycle >= 0) & (cycle < LATEST_CYCLE)
+            (kind != labels.UNREADABLE) & self.is_core.take(core) & (cycle >= 0) & (cycle < LATEST_CYCLE)
         )
         unreadable = line[~readable]
         if len(unreadable):

@@ -21,11 +21,12 @@ class Tables:
     # The op of each launch, and the number of launches before each part.
     row: np.ndarray
     offsets: np.ndarray
-    cores: Columns
+    spans: Columns
+    roles: np.ndarray
     assigned: pl.DataFrame
 
     def by_name(self, *, has_events: bool) -> dict[str, Callable[[], pd.DataFrame]]:
-        tables = {"zones": self.zones, "core_spans": self.core_spans}
+        tables = {"zones": self.zones, "cores": self.cores, "core_spans": self.core_spans}
         tables |= {"events": self.events} if has_events else {}
         return tables | ({"commands": self.commands} if len(self.assigned) else {})
 
@@ -83,9 +84,14 @@ class Tables:
             parts.append(events)
         return _to_pandas(parts, "row", "data")
 
+    def cores(self) -> pd.DataFrame:
+        """A row per core that logged anything, with its role."""
+        cores = self.markers.cores.with_columns(role=pl.Series(labels.ROLES).gather(self.roles))
+        return _to_pandas([cores.filter(self.markers.is_core).sort("device", "core_x", "core_y")])
+
     def core_spans(self) -> pd.DataFrame:
         """A row per op and core: from its first kernel start to its last kernel end."""
-        cores, start, end = self.cores, pl.col("start_cycle"), pl.col("end_cycle")
+        cores, start, end = self.spans, pl.col("start_cycle"), pl.col("end_cycle")
         spans = (
             self.markers.cores[cores["core"]]
             .with_columns(

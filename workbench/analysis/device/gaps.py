@@ -1,0 +1,115 @@
+"""Who caused the gap before each op: the host, dispatch, or only the end of the op before."""
+
+import numpy as np
+import pandas as pd
+
+from workbench.model import Run
+
+HOST, DISPATCH, PREVIOUS, UNKNOWN = CAUSES = ("host", "dispatch", "previous op", "cannot tell")
+# Finishing one op and starting the next takes up to this, however ready dispatch is. tt-metal allows the same.
+HAND_OVER_NS = 1500
+
+
+def gap_causes(run: Run, ops: pd.DataFrame) -> pd.DataFrame:
+    """For these ops of the run: `cause`, missing where there is no gap, and the evidence for it.
+
+    `host_wait_ns` is the part of the gap in which the dispatcher had no command, and `dispatch_wait_ns` the
+    part in which it was still working towards this op.
+    """
+    table = pd.DataFrame({"host_wait_ns": np.nan, "dispatch_wait_ns": np.nan}, index=ops.index)
+    if "commands" in run.tables:
+        cause = pd.Series(UNKNOWN, index=ops.index)
+        commands = run.table("commands")
+        for device, turns in commands[~commands["subordinate"]].groupby("device"):
+            own = ops[ops["device"].eq(device).fillna(False)]
+            cause[own.index], *waits = _from_commands(own, turns, 1000 / run.meta["clock_mhz"])
+            table.loc[own.index] = np.column_stack(waits)
+    elif ops["dispatch_ns"].notna().any():
+        cause = pd.Series(_from_columns(run.meta.get("whole_run", run).ops, ops), index=ops.index)
+    else:
+        cause = pd.Series(UNKNOWN, index=ops.index)
+    table.insert(0, "cause", cause.astype("str").where(ops["gap_ns"] > 0))
+    return table
+
+
+def _from_commands(ops: pd.DataFrame, turns: pd.DataFrame, ns_per_cycle: float) -> list[np.ndarray]:
+    opened, started, ready = (
+        ops[column].to_numpy("float64", na_value=np.nan)
+        for column in ("gap_start_cycle", "kernel_start_cycle", "ready_cycle")
+    )
+    # A zone opens before its command arrives. Without arrival marks, only time outside every zone is idle.
+    begins = turns["arrival_cycle"].fillna(turns["start_cycle"]).to_numpy("float64")
+    ends = turns["end_cycle"].to_numpy("float64")
+    told = ~np.isnan(ready) & turns["arrival_cycle"].notna().any()
+    until = np.maximum(np.where(told, np.minimum(ready, started), started), opened)
+    busy = _covered(begins, ends, until) - _covered(begins, ends, opened)
+    idle = until - opened - busy
+    logged = (
+        (opened >= turns["start_cycle"].min()) & (ends.max() > opened) & (told | (ends.max() > until - busy))
+    )
+    cause = np.select(
+        [
+            logged & told & (until - opened <= started - until),
+            logged & told & (idle > busy),
+            logged & told,
+            ready <= opened,
+            logged & (idle > (started - opened) / 2) & (idle * ns_per_cycle > HAND_OVER_NS),
+        ],
+        [PREVIOUS, HOST, DISPATCH, PREVIOUS, HOST],
+        UNKNOWN,
+    )
+    known = logged & told
+    return [
+        cause,
+        np.where(known | (cause == HOST), idle, np.nan) * ns_per_cycle,
+        np.where(known, busy, np.nan) * ns_per_cycle,
+    ]
+
+
+def _covered(begins: np.ndarray, ends: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """How long at least one of the intervals was open, up to each time."""
+    order = np.argsort(begins, kind="stable")
+    begins, ends = begins[order], np.maximum.accumulate(ends[order])
+    begins[1:] = np.maximum(begins[1:], ends[:-1])
+    total = (ends - begins).cumsum()
+    return np.interp(
+        times,
+        np.column_stack([begins, ends]).ravel(),
+        np.column_stack([total - (ends - begins), total]).ravel(),
+    )
+
+
+def _from_columns(whole: pd.DataFrame, ops: pd.DataFrame) -> np.ndarray:
+    """An ops report says how long an op's commands took but not when, so the cause comes by elimination."""
+    ran = whole[whole["kernel_ns"].notna()]
+    before = ran.groupby("device", dropna=False)["kernel_ns"].shift().set_axis(ran["row"])
+    before = ops["row"].map(before).astype("float64")
+    excess, commands = ops["gap_ns"] - HAND_OVER_NS, ops["dispatch_ns"]
+    could_not_hide = (commands > before) | (ops["go_wait_ns"] < before / 2)
+    return np.select(
+        [commands.isna(), excess <= 0, excess > 2 * commands, could_not_hide],
+        [UNKNOWN, PREVIOUS, HOST, DISPATCH],
+        UNKNOWN,
+    )
+
+
+def time_by_command(commands: pd.DataFrame) -> pd.DataFrame:
+    """A row per command type. `busy_ns` leaves out the wait for the command to arrive, where that is marked."""
+    name = commands["command"].fillna("(type not logged)") + (" " + commands["detail"]).fillna("")
+    busy = commands["busy_ns"].fillna(commands["duration_ns"])
+    table = (
+        commands.assign(command=name, busy_ns=busy, waiting_ns=commands["duration_ns"] - commands["busy_ns"])
+        .groupby(["command", "subordinate"])
+        .agg(
+            count=("busy_ns", "size"),
+            busy_ns=("busy_ns", "sum"),
+            median_ns=("busy_ns", "median"),
+            max_ns=("busy_ns", "max"),
+            waiting_ns=("waiting_ns", lambda waits: waits.sum(min_count=1)),
+        )
+        .reset_index()
+        .sort_values(["subordinate", "busy_ns"], ascending=[True, False], ignore_index=True)
+    )
+    table.insert(1, "runs_on", table.pop("subordinate").map({False: "dispatcher", True: "subordinate"}))
+    table.insert(4, "share", table["busy_ns"] / table.groupby("runs_on")["busy_ns"].transform("sum"))
+    return table

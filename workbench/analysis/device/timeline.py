@@ -1,0 +1,111 @@
+"""A chip's zones laid out in lanes, and thinned to what a chart can hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.device.balance import by_core
+
+FIRMWARE, KERNEL, COMMAND, GO_WAIT, PREFETCH, OTHER = (
+    "firmware", "kernel", "dispatch command", "go signal wait", "prefetch", "other zones"
+)  # fmt: skip
+# With more cores than this, each has one lane, and only a few have one for each processor.
+DETAILED_UP_TO, DETAILED_OF_MANY = 6, 3
+NAMED_ZONES = 4
+CORE = ["core_x", "core_y"]
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """`lanes` has `label` and `group` (dispatch, cores or processors), top first. `marks` point into it."""
+
+    lanes: pd.DataFrame
+    marks: pd.DataFrame
+    zones: int
+
+
+def lay_out(
+    zones: pd.DataFrame, spans: pd.DataFrame, origin: int, ns_per_cycle: float, core: tuple[int, int] | None
+) -> Lanes:
+    """One chip's dispatch lanes, a lane per core if there are many, then the processors of `core` or the latest."""
+    working = zones["role"] == "worker"
+    place = pd.Series(zones["core_x"].to_numpy() * 2**32 + zones["core_y"].to_numpy(), index=zones.index)
+    places = place[working].unique()
+    detailed = places
+    if core is not None:
+        detailed = [core[0] * 2**32 + core[1]]
+    elif len(places) > DETAILED_UP_TO and len(spans):
+        latest = by_core(spans).nlargest(DETAILED_OF_MANY, ["last_in_ops", "kernel_ns"])
+        detailed = latest["core_x"] * 2**32 + latest["core_y"]
+    elif len(places) > DETAILED_UP_TO:
+        detailed = (
+            zones["duration_ns"][working].groupby(place[working]).sum().nlargest(DETAILED_OF_MANY).index
+        )
+    shown = zones[~working | place.isin(detailed)]
+    shown = shown.assign(group=np.where(shown["role"] == "worker", 2, 0), kind=_kinds(shown))
+    if "command" in shown:
+        shown["zone"] = shown["command"].fillna(shown["zone"])
+    if len(places) > len(detailed) and len(spans):
+        whole = {"group": 1, "kind": KERNEL, "zone": "all kernels", "depth": 0, "role": "worker", "risc": ""}
+        shown = pd.concat([shown, spans.assign(**whole)], ignore_index=True)
+
+    keys = shown.groupby(["group", "role", "core_y", "core_x", "risc"])
+    lanes = keys.size().reset_index()
+    name = "(" + lanes["core_x"].astype("str") + ", " + lanes["core_y"].astype("str") + ") " + lanes["risc"]
+    label = name.str.strip().where(lanes["role"] == "worker", lanes["role"] + " " + name)
+    marks = shown[["zone", "kind", "depth", "row"]].assign(
+        lane=keys.ngroup(),
+        start_ns=(shown["start_cycle"] - origin) * ns_per_cycle,
+        end_ns=(shown["end_cycle"] - origin) * ns_per_cycle,
+    )
+    marks = marks.assign(
+        duration_ns=marks["end_ns"] - marks["start_ns"], kind=marks["kind"].astype("category")
+    )
+    group = lanes["group"].map({0: "dispatch", 1: "cores", 2: "processors"})
+    return Lanes(pd.DataFrame({"label": label, "group": group}), marks.reset_index(drop=True), len(zones))
+
+
+def _kinds(zones: pd.DataFrame) -> pd.Series:
+    """What colours a zone: its part in a launch, or its own name if it is among the longest."""
+    time = zones["duration_ns"][zones["role"] == "worker"].groupby(zones["zone"]).sum()
+    kinds = pd.Series(OTHER, index=time.index)
+    part = time.index.str.extract(r"(?:RISC\w*|^TRACE|^DM\d*)-(FW|KERNEL)$", expand=False)
+    named = time[part.isna()].nlargest(NAMED_ZONES).index
+    kinds[named], kinds[part == "FW"], kinds[part == "KERNEL"] = named, FIRMWARE, KERNEL
+    kind = zones["zone"].map(kinds).astype("str").mask(zones["role"] == "prefetch", PREFETCH)
+    kind = kind.mask(zones["role"] == "dispatch", COMMAND)
+    return kind.mask(zones["command"] == "SEND_GO_SIGNAL", GO_WAIT) if "command" in zones else kind
+
+
+def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:
+    """At most about `budget` marks. The longest stay as they are; neighbours among the rest are merged.
+
+    A merged mark has the name and length of its longest zone, the number of `zones` in it, and the `filled`
+    share of its width.
+    """
+    marks = marks.assign(zones=1, filled=1.0)
+    if len(marks) <= budget:
+        return marks
+    start, end, length = (marks[column].to_numpy() for column in ("start_ns", "end_ns", "duration_ns"))
+    order = np.argsort(-length)
+    kept, rest = order[: budget // 4], order[budget // 4 :]
+    track, tracks = pd.factorize(
+        marks["lane"].to_numpy()[rest] * 64 + marks["kind"].cat.codes.to_numpy()[rest]
+    )
+    bins = max(1, (budget - len(kept)) // len(tracks))
+    low = start[rest].min()
+    slot = ((start[rest] - low) / (start[rest].max() - low + 1) * bins).astype("int64")
+    merged = (
+        pd.DataFrame({"longest": rest, "start": start[rest], "end": end[rest], "length": length[rest]})
+        .groupby(track * bins + slot, sort=False)
+        .agg({"longest": ["first", "size"], "start": "min", "end": "max", "length": "sum"})
+    )
+    longest, count, first, last, total = (values.to_numpy() for _, values in merged.items())
+    filled = np.minimum(total / np.maximum(last - first, 1e-9), 1)
+    return pd.concat(
+        [
+            marks.iloc[longest].assign(start_ns=first, end_ns=last, zones=count, filled=filled),
+            marks.iloc[kept],
+        ]
+    )

@@ -1,0 +1,78 @@
+"""`workbench export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli.terminal import plain, working
+from workbench.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workbench.model import Run
+
+app = typer.Typer()
+
+MAIN_TABLES = {"ops": "ops", "device": "ops", "sweep": "cases"}
+TRACE_ENDINGS, TABLE_ENDINGS = (".json", ".json.gz"), (".csv", ".parquet")
+
+
+@app.command()
+def export(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or quoted globs.")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="Ends in .json or .json.gz for Perfetto, or .csv or .parquet."),
+    ] = Path("trace.json"),
+    table: Annotated[
+        str | None, typer.Option(help="ops, zones, events, cases, measurements... By default the main one.")
+    ] = None,
+) -> None:
+    """Write a trace that Perfetto opens, or any table as CSV or Parquet."""
+    name = output.name.lower()
+    if not name.endswith(TRACE_ENDINGS + TABLE_ENDINGS):
+        raise WorkbenchError(
+            f"{output}: end the name in .json or .json.gz for a trace, or in .csv or .parquet."
+        )
+    if table and name.endswith(TRACE_ENDINGS):
+        raise WorkbenchError(f"{output}: a table is written as .csv or .parquet. Name the file with -o.")
+    from workbench.files import replacing, write_csv
+    from workbench.readers import load_all
+    from workbench.reports.perfetto import write_trace
+    from workbench.units import listed
+
+    with working("Reading") as step:
+        runs = load_all(paths, progress=step)
+        if output.resolve() in {Path(file).resolve() for run in runs for file in run.meta["files"]}:
+            raise WorkbenchError(f"{output} is an input, and would be overwritten. Name another file.")
+        if name.endswith(".csv"):
+            write_csv(output, _rows(runs, table))
+        elif name.endswith(".parquet"):
+            rows = _rows(runs, table)
+            mixed = {column: "str" for column, dtype in rows.dtypes.items() if dtype == "object"}
+            with replacing(output) as temporary:
+                rows.astype(mixed).to_parquet(temporary, index=False)
+        elif len(runs) > 1:
+            raise WorkbenchError(f"A trace holds one run. Name one of {listed(run.name for run in runs)}.")
+        else:
+            write_trace(runs[0], output)
+    for note in dict.fromkeys(note for run in runs for note in run.notes):
+        typer.echo(f"Note: {plain(note)}", err=True)
+    typer.echo(f"Wrote {output}" + (". Open it at ui.perfetto.dev." if name.endswith(TRACE_ENDINGS) else ""))
+
+
+def _rows(runs: list["Run"], name: str | None) -> "pd.DataFrame":
+    """The table of every run that has it, with a column `run` if there are several."""
+    import pandas as pd
+
+    name = name or MAIN_TABLES.get(runs[0].kind, "measurements")
+    holders = [run for run in runs if name in run.tables]
+    if not holders:
+        held = ", ".join(sorted({table for run in runs for table in run.tables})) or "none"
+        raise WorkbenchError(f"The input has no table {name!r}. It has: {held}.")
+    if len(runs) == 1:
+        return runs[0].table(name)
+    tables = [run.table(name).rename(columns={"run": "run_in_file"}) for run in holders]
+    return pd.concat(tables, keys=[run.name for run in holders], names=["run"]).reset_index("run")

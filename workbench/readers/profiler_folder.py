@@ -1,0 +1,163 @@
+"""A profiler's folder: an ops report and the device log that it was made from, as one run."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.errors import WorkbenchError
+from workbench.model import Note, Run
+from workbench.readers import device, ops
+from workbench.readers.source import Source
+from workbench.units import counted, duration, listed
+
+LOGS, REPORTS = ".logs", "reports"
+CALL = ["device", "call_id"]
+# The report prints whole nanoseconds.
+COMPARED = {"kernel_ns": "kernel time", "fw_ns": "firmware time", "dispatch_ns": "dispatch time"}
+ROUNDING_NS = 1
+LOG_META = ("arch", "arch_source", "clock_mhz", "markers", "zones", "coverage", "dispatch_cores", "mode")
+
+
+def matches(folder: Path) -> bool:
+    return bool(_report_folders(folder) or (_log_in(folder) and _report_in(folder)))
+
+
+def read(folder: Path) -> list[Run]:
+    if not (stamped := _report_folders(folder)):
+        return [_read_pair(folder, _log_in(folder))]
+    # generated/profiler: each capture overwrites .logs, so that log is the newest report's.
+    newest = _log_in(stamped[-1]) or _log_in(folder / LOGS)
+    runs = [_read_pair(each, newest if each == stamped[-1] else _log_in(each)) for each in stamped]
+    runs[-1].meta["folders"] = [str(folder / LOGS), *map(str, stamped)]
+    return runs
+
+
+def _read_pair(folder: Path, log: Source | None) -> Run:
+    report = _report_in(folder)
+    assert report is not None
+    (run,) = ops.read(report)
+    if log is None:
+        return run
+    try:
+        return join(run, *device.read(log))
+    except WorkbenchError as error:
+        note = Note(f"The device log was left out. {error}", "skipped_input", 1)
+        meta = run.meta | {"files": [*run.meta["files"], str(log.path)]}
+        return replace(run, meta=meta, notes=[*run.notes, note])
+
+
+def _report_folders(folder: Path) -> list[Path]:
+    if not ((folder / LOGS).is_dir() and (folder / REPORTS).is_dir()):
+        return []
+    return [each for each in sorted((folder / REPORTS).iterdir()) if _report_in(each)]
+
+
+def _log_in(folder: Path) -> Source | None:
+    return _only(folder, b"risc processor type")
+
+
+def _report_in(folder: Path) -> Source | None:
+    return _only(folder, b"op code")
+
+
+def _only(folder: Path, telltale: bytes) -> Source | None:
+    """The folder's one file of a format. With several, nothing says which belong together."""
+    found = []
+    for path in folder.glob("*.[cC][sS][vV]*"):
+        # ttrt writes parts of its report beside the whole.
+        if path.is_file() and "_minus_" not in path.name:
+            with suppress(WorkbenchError, OSError):
+                if telltale in (source := Source(path)).head_bytes[:4096].replace(b"\0", b"").lower():
+                    found.append(source)
+        if len(found) > 1:
+            return None
+    return found[0] if found else None
+
+
+def join(ops_run: Run, device_run: Run) -> Run:
+    """The ops report with the log's zones and further columns. Where both give a figure, the report's stays."""
+    report, log = ops_run.ops, device_run.ops
+    if report["device"].isna().all() and log["device"].nunique() == 1:
+        report = report.assign(device=report["device"].where(report["host"], log["device"].iloc[0]))
+    ran = report[~report["host"] & ~report["recording"]]
+    report_row = _match(ran, log)
+    meta = ops_run.meta | {"files": [*ops_run.meta["files"], *device_run.meta["files"]]}
+    if report_row.empty:
+        text = (
+            "The device log shares no call id with the ops report, so it was left out. "
+            "They come from different runs, or the log has no run host IDs."
+        )
+        return replace(ops_run, meta=meta, notes=[*ops_run.notes, Note(text, "skipped_input", len(log))])
+
+    aligned = log.set_index("row").loc[report_row.index].set_axis(report_row.array).reindex(report["row"])
+    aligned = aligned.set_axis(report.index)
+    only_logged = [c for c in aligned if c not in report or report[c].isna().all()]
+    tables = {name: partial(ops_run.table, name) for name in ops_run.tables}
+    tables |= {name: partial(_with_rows, device_run, name, report_row) for name in device_run.tables}
+    joined = report.assign(**aligned[[c for c in only_logged if c not in ("trace_id", "replay")]])
+    notes = [*ops_run.notes, *device_run.notes, *_disagreements(ops_run, device_run, aligned, report_row)]
+    meta |= {key: device_run.meta[key] for key in LOG_META if key in device_run.meta}
+    return Run(ops_run.name, "ops", tables | {"ops": joined}, meta, notes)
+
+
+def _match(report: pd.DataFrame, log: pd.DataFrame) -> pd.Series:
+    """The report's row for each row of the log that has one."""
+    report = report.assign(fw_start_cycle=report["fw_start_cycle"].round().astype("Int64"))
+    attempts = [([*CALL, "trace_id", "replay"], "call_id"), (["device", "fw_start_cycle"], "fw_start_cycle")]
+    if log["replay"].isna().all():
+        # Older logs do not number their replays: the n-th run of a call is its n-th replay.
+        report, log = (_with_turns(side) for side in (report.sort_values("replay", kind="stable"), log))
+        attempts.append(([*CALL, "turn", "turns"], "call_id"))
+    found = []
+    for keys, needed in attempts:
+        left, right = (
+            side.loc[side[needed].notna(), [*keys, "row"]].drop_duplicates(keys, keep=False)
+            for side in (log, report)
+        )
+        pairs = left.merge(right, on=keys, suffixes=("", "_report"))
+        found.append(pairs.set_index("row")["row_report"])
+        log, report = log[~log["row"].isin(pairs["row"])], report[~report["row"].isin(pairs["row_report"])]
+    return pd.concat(found)
+
+
+def _with_turns(side: pd.DataFrame) -> pd.DataFrame:
+    calls = side.groupby(CALL, dropna=False)
+    return side.assign(turn=calls.cumcount(), turns=calls["row"].transform("size"))
+
+
+def _with_rows(device_run: Run, name: str, report_row: pd.Series) -> pd.DataFrame:
+    source = device_run.tables[name]
+    table = source() if callable(source) else source
+    return table.assign(row=table["row"].map(report_row).astype("Int64")) if "row" in table else table
+
+
+def _disagreements(ops_run: Run, device_run: Run, aligned: pd.DataFrame, report_row: pd.Series) -> list[str]:
+    report, notes = ops_run.ops, []
+    unlogged = report["row"][report["kernel_ns"].notna() & ~report["row"].isin(report_row)]
+    if len(unlogged):
+        notes.append(
+            f"The device log lacks {counted(len(unlogged), 'op')} of the report (row {listed(unlogged)})."
+        )
+    log = device_run.ops
+    if len(unnamed := log["call_id"][~log["row"].isin(report_row.index)]):
+        ids = f" (call id {listed(unnamed.dropna().unique())})" if unnamed.notna().any() else ""
+        notes.append(
+            f"The report lacks {counted(len(unnamed), 'op')} of the device log{ids}, whose zones have no row."
+        )
+    for column, noun in COMPARED.items():
+        apart = (report[column] - aligned[column]).abs()
+        if len(rows := report["row"][apart > ROUNDING_NS]):
+            worst = apart.idxmax()
+            notes.append(
+                f"The files disagree on the {noun} of {counted(len(rows), 'op')} (row {listed(rows)}), by up to "
+                f"{duration(apart[worst])} in {report['op'][worst]}. The report's figures are used."
+            )
+    clocks = ops_run.meta.get("clock_mhz"), device_run.meta["clock_mhz"]
+    if clocks[0] and abs(clocks[0] / clocks[1] - 1) > 0.01:
+        notes.append(
+            f"The files disagree on the clock: {clocks[0]} MHz in the report, {clocks[1]} MHz in the log."
+        )
+    return notes
