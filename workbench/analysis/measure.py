@@ -32,12 +32,11 @@ def measure(run: Run, window: str = "auto", by: str | None = None, metric: str |
     if by == "zone":
         return _by_zone(run, metric)
     chosen = in_window(run, window)
-    ops, passes, column = chosen.ops, passes_of(chosen), time_column(run, metric)
+    ops, passes, column = chosen.ops, chosen.table("passes"), time_column(run, metric)
     if by == "type":
-        sums = (
-            passes.groupby(["family", "repeat"], sort=False)[column].sum(min_count=1).dropna().reset_index()
-        )
-        return _table(sums["family"], sums["repeat"], sums[column], column)
+        sums = passes.groupby(["family", "repeat"], sort=False)[column].agg(["sum", "count"]).reset_index()
+        sums = sums[sums["count"] > 0].reset_index(drop=True)
+        return _table(sums["family"], sums["repeat"], sums["sum"], column).assign(calls=sums["count"])
     kinds = ops["family"].fillna("op")
     names = kinds + " #" + (ops.groupby(kinds).cumcount() + 1).astype("str")
     table = _table(names.array.take(passes["position"].to_numpy()), passes["repeat"], passes[column], column)
@@ -47,11 +46,6 @@ def measure(run: Run, window: str = "auto", by: str | None = None, metric: str |
 def in_window(run: Run, window: str) -> Run:
     """The ops to compare. `all` is every row, so it keeps the devices apart; a selection stays as it is."""
     return selected(run) if window == "auto" else select(run, window, merge_devices=False)
-
-
-def passes_of(chosen: Run) -> pd.DataFrame:
-    """The ops of every warm pass, each with the `position` of its counterpart in `chosen.ops`."""
-    return chosen.table("passes")
 
 
 def time_column(run: Run, metric: str | None) -> str:

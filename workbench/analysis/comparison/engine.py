@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from workbench.analysis import suite
+from workbench.analysis import suite, sweep
 from workbench.analysis.comparison.caveats import caveats, evidence_caveats
 from workbench.analysis.comparison.matching import NONE
 from workbench.analysis.comparison.pairing import Paired, paired_benchmarks, paired_ops
-from workbench.analysis.comparison.result import Comparison
+from workbench.analysis.comparison.result import Comparison, noun_of
 from workbench.analysis.comparison.sides import Side, benchmarks_side, ns_per, ops_side
 from workbench.analysis.comparison.verdicts import (
     ADDED,
@@ -71,16 +71,15 @@ def compare(
 
     evidence, inside = _evidence(*sides, paired, threshold)
     table = _table(paired, evidence)
-    noun = "op" if "replacement" in table else "benchmark"
+    noun = noun_of(old[0], by)
     notes = [
         *caveats(*sides),
         *paired.notes,
         *_untimed(table, paired, noun),
         *evidence_caveats(table, inside, noun),
     ]
-    additive = has_ops(old[0]) and by != "zone"
     return Comparison(
-        table, notes, *sides, listed(paired.rows["metric"].unique()), additive, paired.pairs, evidence
+        table, notes, *sides, listed(paired.rows["metric"].unique()), by, paired.pairs, evidence
     )
 
 
@@ -100,6 +99,8 @@ def _comparable(old: list[Run], new: list[Run], by: str | None) -> tuple[list[Ru
     if len(kinds) > 1 and not (by == "zone" and all(map(has_ops, runs))):
         examples = listed(f"{run.name} ({KIND_NAMES[kind]})" for kind, run in kinds.items())
         raise WorkbenchError(f"Cannot compare different kinds of data: {examples}. Give two of one kind.")
+    if "sweep" in kinds:
+        return old, [sweep.with_baseline_names(old[-1], run) for run in new]
     return old, new
 
 

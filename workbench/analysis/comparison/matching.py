@@ -34,7 +34,8 @@ class Sequence:
 def match(one: Sequence, other: Sequence) -> pd.DataFrame:
     """A row per pair or unmatched op, in run order: its places `left` and `right`, which may be NONE.
 
-    `exact` pairs agree in family and shapes, and `moved` ones are out of order.
+    `exact` pairs agree in family and shapes, and `moved` ones are out of order. A signpost that both runs
+    have starts a new `section`.
     """
     shared = set(_unnumbered(one.signposts["label"])) & set(_unnumbered(other.signposts["label"]))
     sides = [_elements(side, shared) for side in (one, other)]
@@ -51,14 +52,14 @@ def match(one: Sequence, other: Sequence) -> pd.DataFrame:
     ]
     pairs = align(keys, partial(kinds.scores, first, second), BREAK)[:, :: -1 if swapped else 1]
 
-    places = np.column_stack([side["place"].to_numpy()[pairs[:, k]] for k, side in enumerate(sides)])
-    left, right = (codes[side["place"] != NONE] for codes, side in zip((left, right), sides, strict=True))
-    kept, moved = _with_moves(places[places[:, 0] != NONE], left, right, kinds.identity)
-    table = _in_order(kept, moved, len(left), len(right))
+    table = _in_order(*_with_moves(pairs, left, right, kinds.identity), len(left), len(right))
     paired = (table["left"] != NONE) & (table["right"] != NONE)
-    return table.assign(
-        exact=paired & (kinds.identity[left][table["left"]] == kinds.identity[right][table["right"]])
-    )
+    exact = paired & (kinds.identity[left][table["left"]] == kinds.identity[right][table["right"]])
+    for column, side in zip(("left", "right"), sides, strict=True):
+        table[column] = np.append(side["place"], NONE)[table[column]]
+    signpost = (table["left"] == NONE) & (table["right"] == NONE)
+    table = table.assign(exact=exact, section=(signpost & paired & ~table["moved"]).cumsum())
+    return table[~signpost].reset_index(drop=True)
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,8 @@ class _Kinds:
         for volume in self.volumes:
             # An absent tensor has volume -1, and is as unlike any other as can be.
             worth = worth + VOLUME * np.where(same(volume), 1, 0.6 / (1 + np.abs(volume[a] - volume[b])))
-        worth += same(self.shapes) * (SAME_SHAPES + SAME_SETTINGS * same(self.settings))
-        worth += same(self.attributes) * np.where(same(self.shapes), SAME_ATTRIBUTES, SAME_ATTRIBUTES / 4)
+        set_up = SAME_SETTINGS * same(self.settings) + SAME_ATTRIBUTES * same(self.attributes)
+        worth += np.where(same(self.shapes), SAME_SHAPES + set_up, set_up / 2)
         worth += OTHER_VARIANT * (~same(self.variant) & (self.variant[a] != NONE) & (self.variant[b] != NONE))
 
         # Another name is the same op if the shapes are and a name is new, or if a conv became a matmul.

@@ -7,6 +7,7 @@ from workbench.analysis.comparison.matching import NONE
 
 # So few loosely matched ops beside an unmatched stretch are part of it, as one slice of a sliced op is.
 FEW = 3
+LOOSE, UNMATCHED = 1, 2
 
 
 def replacements(pairs: pd.DataFrame, loose: np.ndarray) -> pd.Series:
@@ -16,14 +17,17 @@ def replacements(pairs: pd.DataFrame, loose: np.ndarray) -> pd.Series:
     """
     in_order = pairs[~pairs["moved"]]
     unmatched = (in_order["left"] == NONE) | (in_order["right"] == NONE)
-    state = pd.Series(np.select([unmatched, loose[~pairs["moved"]]], [2, 1], 0), index=in_order.index)
-    run = ((state != state.shift()) | (in_order["lane"] != in_order["lane"].shift())).cumsum()
+    state = pd.Series(
+        np.select([unmatched, loose[~pairs["moved"]]], [UNMATCHED, LOOSE], 0), index=in_order.index
+    )
+    section = in_order[["lane", "section"]]
+    opens_section = (section != section.shift()).any(axis=1)
+    run = ((state != state.shift()) | opens_section).cumsum()
     runs = state.groupby(run).agg(["first", "size"])
-    stretch = runs["size"].where(runs["first"] == 2)
+    stretch = runs["size"].where(runs["first"] == UNMATCHED)
     beside = np.fmax(stretch.shift(1), stretch.shift(-1))
-    joins = (runs["first"] == 2) | ((runs["first"] == 1) & (runs["size"] <= np.maximum(beside, FEW)))
-    inside = run.map(joins)
-    starts = inside & (~inside.shift(fill_value=False) | (in_order["lane"] != in_order["lane"].shift()))
-    number = starts.cumsum().where(inside)
-    number = number.where(number.map(number.value_counts()) > 1)
+    inside = run.map(stretch.notna() | ((runs["first"] == LOOSE) & (runs["size"] <= np.maximum(beside, FEW))))
+    number = (~inside.shift(fill_value=False) | opens_section).cumsum().where(inside)
+    rows = unmatched.groupby(number)
+    number = number.where((rows.transform("size") > 1) & (rows.transform("sum") > 0))
     return number.rank(method="dense").astype("Int64").reindex(pairs.index)

@@ -17,7 +17,9 @@ from workbench.analysis.comparison.verdicts import (
     judge,
     summed,
 )
+from workbench.analysis.measure import has_ops
 from workbench.errors import WorkbenchError
+from workbench.model import Run
 from workbench.units import counted
 
 ROLLUPS = ("family", "category", "region")
@@ -47,15 +49,24 @@ class Comparison:
     baseline: Side
     candidate: Side
     metric: str
-    # Whether the rows are parts of one whole, as ops are and benchmarks are not.
-    additive: bool
+    by: str | None
     # For each row of the table: its places among the sides' items, and its samples.
     pairs: pd.DataFrame
     evidence: Evidence
 
     @property
     def has_ops(self) -> bool:
-        return "replacement" in self.table
+        return self.noun == "op"
+
+    @property
+    def additive(self) -> bool:
+        """Whether the rows are parts of one whole, as ops are and benchmarks are not."""
+        return self.noun in ("op", "op type")
+
+    @property
+    def noun(self) -> str:
+        """What a row of the table is."""
+        return noun_of(self.baseline.runs[0], self.by)
 
     @cached_property
     def total(self) -> Total:
@@ -121,7 +132,7 @@ class Comparison:
         found = self.sums_by(self.table["replacement"]).set_index("replacement")
         stretches = rows.groupby("replacement")
         longest = np.fmax(rows["baseline"], rows["candidate"]).groupby(rows["replacement"]).idxmax()
-        old, new = (_main_ops(rows, side) for side in ("baseline", "candidate"))
+        old, new = (main_ops(rows, side, "replacement") for side in ("baseline", "candidate"))
         found["name"] = [
             _stretch_name(before, after, old.get(number), new.get(number))
             for number, before, after in zip(
@@ -142,10 +153,16 @@ class Comparison:
         import_module("workbench.views.compare").overview(self)._ipython_display_()
 
 
-def _main_ops(rows: pd.DataFrame, side: str) -> pd.Series:
-    """The family with the most time in each stretch."""
-    time = rows.groupby(["replacement", "family"])[side].sum(min_count=1).dropna().reset_index()
-    return time.sort_values(side, kind="stable").groupby("replacement")["family"].last()
+def noun_of(run: Run, by: str | None) -> str:
+    if has_ops(run):
+        return {"type": "op type", "zone": "zone"}.get(by or "", "op")
+    return "case" if run.kind == "sweep" else "benchmark"
+
+
+def main_ops(rows: pd.DataFrame, side: str, by: str) -> pd.Series:
+    """The family with the most time on one side in each group of rows."""
+    time = rows.groupby([by, "family"])[side].sum(min_count=1).dropna().reset_index()
+    return time.sort_values(side, kind="stable").groupby(by)["family"].last()
 
 
 def _stretch_name(before: int, after: int, old: str | None, new: str | None) -> str:

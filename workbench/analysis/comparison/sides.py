@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.analysis.comparison import differences
 from workbench.analysis.comparison.matching import NONE, Sequence, match
-from workbench.analysis.measure import in_window, measure, passes_of
+from workbench.analysis.measure import in_window, measure
 from workbench.analysis.passes import COMPILE_GAP_NS
 from workbench.analysis.selection import signposts_of
 from workbench.errors import WorkbenchError
@@ -81,7 +81,9 @@ def pair_ops(one: Side, other: Side) -> pd.DataFrame:
             table = match(_sequence(one, places[0]), _sequence(other, places[1]))
         else:
             alone = np.arange(max(map(len, places)))
-            table = pd.DataFrame({"left": alone, "right": alone, "moved": False, "exact": False})
+            table = pd.DataFrame(
+                {"left": alone, "right": alone, "moved": False, "exact": False, "section": 0}
+            )
         for column, own in zip(("left", "right"), places, strict=True):
             table[column] = np.append(own, NONE)[table[column]] if len(own) else NONE
         tables.append(table.assign(lane=lane))
@@ -143,7 +145,7 @@ def in_one_unit(table: pd.DataFrame) -> pd.DataFrame:
 
 def _one_run(run: Run, window: str, metric: str | None) -> Side:
     chosen = in_window(run, window)
-    ops, passes = chosen.ops, passes_of(chosen)
+    ops, passes = chosen.ops, chosen.table("passes")
     if ops.empty:
         raise WorkbenchError(f"{run.name}: no ops to compare in {chosen.meta['window']}.")
     measured = measure(chosen, metric=metric)
@@ -151,7 +153,7 @@ def _one_run(run: Run, window: str, metric: str | None) -> Side:
 
     parts = passes.reindex(columns=PARTS).astype("float64")
     # The wait before a pass is idle time, and a very long one is compilation or a stall of the host.
-    gaps = parts["gap_ns"].where(passes["kernel_ns"].notna().groupby(passes["repeat"]).cumsum() > 1)
+    gaps = parts["gap_ns"].where(~passes["opens_pass"])
     parts["gap_ns"], parts["stall_ns"] = gaps.mask(gaps > COMPILE_GAP_NS), gaps.where(gaps > COMPILE_GAP_NS)
     items = ops.reindex(columns=[*NOT_TEXT, *TEXT]).astype(dict.fromkeys(TEXT, "str") | {"cores": "Int64"})
     # Which processors an op uses is all that tells a device log's nameless ops apart, besides their cores.

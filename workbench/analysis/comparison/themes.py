@@ -1,0 +1,117 @@
+"""The changes of a comparison of ops, gathered by kind, so that twelve identical layers are one finding."""
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.comparison.differences import causes
+from workbench.analysis.comparison.result import Comparison, main_ops
+from workbench.analysis.comparison.sides import PROCESSORS
+from workbench.analysis.comparison.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
+from workbench.units import counted
+
+GAINS, LOSSES = (FASTER, REMOVED), (SLOWER, ADDED)
+NO_CAUSE = "nothing recorded"
+OTHER_GAINS, OTHER_LOSSES = "Other gains", "Other losses"
+QUIET = {UNCHANGED: "Unchanged ops", INCONCLUSIVE: "Inconclusive ops"}
+# A processor took part in a change if its own time moved by this share of it.
+TOOK_PART = 0.5
+
+
+def change_of_each_row(comparison: Comparison) -> pd.Series:
+    """For each row of the table, the index of its row in `comparison.changes`."""
+    table, changes = comparison.table, comparison.changes
+    own = table.index.to_series()
+    if not comparison.has_ops:
+        return own
+    stretches = changes["replacement"][changes["delta"].notna()].dropna()
+    heads = table["replacement"].map(pd.Series(stretches.index, index=stretches.array))
+    return heads.where(comparison.counted).fillna(own).astype("int64")
+
+
+def themes(comparison: Comparison) -> tuple[pd.DataFrame, pd.Series]:
+    """A row per kind of change, the largest first, and for each row of the table the number of its kind.
+
+    The kinds add up to the change of the total. `changed` is that of the kind's largest change.
+    """
+    table, change = comparison.table, change_of_each_row(comparison)
+    changes = comparison.changes[comparison.changes["delta"].notna()]
+    stretch = changes["replacement"]
+    grouped = table[table["replacement"].notna() & comparison.counted]
+    old, new = (stretch.map(main_ops(grouped, side, "replacement")) for side in ("baseline", "candidate"))
+    cause = causes(changes["changed"]).replace("", NO_CAUSE).mask(stretch.notna(), "replaced")
+    cause = cause.mask(changes["verdict"].isin([ADDED, REMOVED]), changes["verdict"])
+    keys = pd.DataFrame({"old": old, "new": new, "cause": cause}).astype("str")
+    keys = keys.fillna(dict.fromkeys(["old", "new"], changes["family"]))
+    keys = keys.mask(changes["verdict"].isin(list(QUIET)), "").assign(verdict=changes["verdict"])
+    kind = keys.groupby(list(keys.columns), sort=False).ngroup()
+
+    of_row = change.map(kind).fillna(-1).astype("int64")
+    found = comparison.sums(of_row.to_numpy()).drop(columns="verdict")
+    largest = changes[["name", "changed", "baseline_row", "candidate_row"]].join(keys).groupby(kind).head(1)
+    found = found.join(largest.set_axis(kind[largest.index])).assign(
+        places=kind.value_counts(),
+        alike=changes["changed"].groupby(kind).nunique() == 1,
+        moved_in=_moved_in(comparison, of_row, found["delta"]),
+    )
+    found = found.iloc[np.argsort(-found["delta"].abs().to_numpy(), kind="stable")]
+    place = pd.Series(np.arange(len(found)), index=found.index)
+    return found.reset_index(drop=True), of_row.map(place).astype("Int64")
+
+
+def waterfall_steps(comparison: Comparison, most: int = 10) -> tuple[pd.DataFrame, pd.Series]:
+    """The steps from one total to the other, in order, and for each row of the table the name of its step."""
+    kinds, of_row = themes(comparison)
+    labels = kinds["verdict"].map(
+        QUIET | dict.fromkeys(GAINS, OTHER_GAINS) | dict.fromkeys(LOSSES, OTHER_LOSSES)
+    )
+    real = kinds[~kinds["verdict"].isin(list(QUIET))]
+    named = real if len(real) <= most + 2 else real.head(most)
+    names = pd.Series([label(kind) for _, kind in named.iterrows()], index=named.index, dtype="str")
+    again = names.groupby(names).cumcount()
+    labels[names.index] = names.where(again == 0, names + " #" + (again + 1).astype("str"))
+    step = of_row.map(labels).rename("step")
+
+    verdicts = kinds["verdict"].groupby(labels).first()
+    verdicts.update(pd.Series({OTHER_GAINS: FASTER, OTHER_LOSSES: SLOWER}))
+    steps = comparison.sums_by(step)
+    steps["verdict"] = steps["step"].map(verdicts)
+    block = np.select([steps["verdict"].isin(GAINS), steps["verdict"].isin(LOSSES)], [0, 1], 2)
+    order = np.lexsort([-steps["delta"].abs(), steps["step"].isin([OTHER_GAINS, OTHER_LOSSES]), block])
+    return steps.iloc[order].reset_index(drop=True), step
+
+
+def label(kind: pd.Series) -> str:
+    """A kind of change in a few words: `6× LayerNorm: cores`."""
+    if kind["cause"] == "replaced":
+        before, after = (
+            _ops(kind, side, kind[main]) for side, main in (("baseline", "old"), ("candidate", "new"))
+        )
+        return f"{before} → {after}"
+    if kind["verdict"] in (ADDED, REMOVED):
+        side, main = ("candidate", "new") if kind["verdict"] == ADDED else ("baseline", "old")
+        return f"{_ops(kind, side, kind[main])} {kind['verdict']}"
+    parts = kind["cause"].split(", ")
+    why = kind["verdict"] if kind["cause"] == NO_CAUSE else ", ".join(parts[:2]) + "…" * (len(parts) > 2)
+    name = kind["name"] if kind["places"] == 1 and kind["new"] == "Op" else kind["new"]
+    return f"{_ops(kind, 'candidate', name)}: {why}"
+
+
+def _ops(kind: pd.Series, side: str, main: str) -> str:
+    count = kind[f"{side}_ops"]
+    if count > kind["places"]:
+        return f"{counted(count, 'op')} ({main}…)"
+    return main if count == 1 else f"{count:,}× {main}"
+
+
+def _moved_in(comparison: Comparison, groups: pd.Series, delta: pd.Series) -> pd.Series:
+    """The processors whose own time followed the change of each group."""
+    before, after = (side[PROCESSORS].groupby(groups).sum(min_count=1) for side in comparison.parts())
+    followed = (after - before).reindex(delta.index).div(delta.where(delta != 0), axis=0)
+    names = np.array([name.removesuffix("_ns").upper() + ", " for name in PROCESSORS], dtype=object)
+    listed = pd.Series((followed >= TOOK_PART).to_numpy() @ names, index=delta.index, dtype="str").str.rstrip(
+        ", "
+    )
+    listed = listed.str.replace("TRISC0, TRISC1, TRISC2", "TRISC0-2")
+    return listed.mask(
+        (followed >= TOOK_PART).sum(axis=1) == followed.count(axis=1).clip(lower=2), "every processor"
+    )

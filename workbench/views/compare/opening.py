@@ -1,0 +1,77 @@
+"""The opening of a comparison: the verdict, the findings, then what was compared."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.comparison import Comparison
+from workbench.analysis.comparison.sides import Side
+from workbench.analysis.comparison.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
+from workbench.units import counted, duration, listed, percent
+from workbench.views.compare import findings, words
+from workbench.views.view import View
+
+MOST_POINTS = 5
+VERDICTS = (SLOWER, FASTER, UNCHANGED, INCONCLUSIVE, ADDED, REMOVED)
+
+
+def overview(comparison: Comparison) -> View:
+    """Whether the candidate is slower or faster, where, why, and how sure that is."""
+    title = f"What changed from {comparison.baseline.name} to {comparison.candidate.name}?"
+    finding, points = headline(comparison), []
+    if comparison.table["delta"].notna().any():
+        found = findings.of_ops(comparison) if comparison.has_ops else findings.of_benchmarks(comparison)
+        points = [*found[: MOST_POINTS - 1], findings.certainty(comparison)]
+    if comparison.baseline.runs[0].kind == "sweep":
+        status = findings.status_view(comparison)
+        finding, points = f"{status.finding} {finding}", [*status.points, *points][:MOST_POINTS]
+    return View(title, finding, notes=comparison.notes, points=points, facts=_facts(comparison))
+
+
+def headline(comparison: Comparison) -> str:
+    """The verdict on the total, in one sentence."""
+    total, metric = comparison.total, words.metric_words(comparison)
+    if np.isnan(total.ratio):
+        return f"No {comparison.noun} is timed on both sides, so their speed is not compared."
+    factor = max(total.ratio, 1 / total.ratio) if total.ratio else np.inf
+    verdict = {
+        UNCHANGED: "Overall the candidate is unchanged",
+        INCONCLUSIVE: "Overall the difference is inconclusive",
+    }.get(total.verdict, f"The candidate is {f'{factor:,.1f}× ' if factor >= 2 else ''}{total.verdict}")
+    size = words.change(total.ratio)
+    if total.tested:
+        size += f", 95% interval {words.interval(total.low, total.high)}"
+    if comparison.additive:
+        moved = f"from {duration(total.baseline)} to {duration(total.candidate)}"
+        return f"{verdict}: {metric} went {moved} ({duration(total.delta, signed=True)}, {size})."
+    matched = counted(int(comparison.table["low"].count()), f"matched {comparison.noun}")
+    return f"{verdict}: the geometric mean of {metric} over {matched} moved by {size}."
+
+
+def tally(verdicts: pd.Series) -> str:
+    counts = verdicts.value_counts()
+    return listed((f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if verdict in counts), 6)
+
+
+def _facts(comparison: Comparison) -> dict[str, str]:
+    facts = {"Baseline": _side(comparison.baseline), "Candidate": _side(comparison.candidate)}
+    if len(comparison.table):
+        measured = comparison.table["delta"].notna() | ~np.array(comparison.has_ops)
+        facts[comparison.noun.capitalize() + "s"] = tally(comparison.table["verdict"][measured])
+        thresholds = listed(map(percent, np.unique(np.expm1(comparison.evidence.threshold))))
+        facts["Threshold"] = f"a change under {thresholds} does not count"
+    return facts
+
+
+def _side(side: Side) -> str:
+    meta = side.runs[0].meta
+    files = list(
+        dict.fromkeys(Path(file).name for run in side.runs for file in run.meta.get("files", [run.name]))
+    )
+    parts = [listed(files, 3) + (f" ({len(side.runs)} runs)" if len(side.runs) > 1 else "")]
+    if arch := meta.get("arch"):
+        parts.append(arch.capitalize() + (f" at {meta['clock_mhz']:,.0f} MHz" if "clock_mhz" in meta else ""))
+    if "time" in meta:
+        parts.append(f"{meta['time']:%Y-%m-%d %H:%M}")
+    return "; ".join(filter(None, [*parts, side.window]))
