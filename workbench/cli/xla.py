@@ -92,7 +92,7 @@ def aggregate(
         list[str] | None,
         typer.Option(
             metavar="NAME...",
-            help="The first is the baseline; end the list with -- or a flag. By default inductor openxla+dynamo.",
+            help="The first is the baseline. End with -- or a flag. By default inductor openxla+dynamo.",
         ),
     ] = None,
     baseline: Annotated[Literal["oldest", "latest"], typer.Option(help="The baseline's date.")] = "oldest",

@@ -30,7 +30,7 @@ def record_times(samples: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def model_speedups(points: pd.DataFrame, base_backend: str, baseline: str) -> pd.DataFrame:
-    """A row per timestamp, backend and model: its speedup over the `oldest` or `latest` of the base backend."""
+    """The speedup of each timestamp, backend and model over the base backend's `oldest` or `latest`."""
     base = points[points["backend"] == base_backend].sort_values("timestamp")
     if baseline == "latest":
         newest = points["timestamp"].max()

@@ -23,7 +23,7 @@ BENCHMARK = [*WORKLOAD, "variant"]
 
 @dataclass(frozen=True)
 class Chosen:
-    """`records` has every date, and in `run` a place in `runs`. `current` has the newest of each benchmark."""
+    """`records` has every date, and in `run` a place in `runs`. `current` has each benchmark's newest."""
 
     runs: list[Run]
     records: pd.DataFrame

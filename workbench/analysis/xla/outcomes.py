@@ -68,10 +68,10 @@ def statuses(chosen: Chosen) -> pd.DataFrame:
 
 
 def warmups(chosen: Chosen) -> pd.DataFrame:
-    """The benchmarks that have samples, those first whose warm-up most inflates the mean without the first."""
+    """The benchmarks with samples, by how much warm-up inflates their mean without the first."""
     sampled = chosen.timed[chosen.timed["steady_samples"].notna()]
     figures = table_of(chosen, sampled, "statistics")
     clock = figures[figures["metric"].isin(["total_time", "per_iter_time"])]
     clock = clock.sort_values("metric").drop_duplicates(["run", "benchmark"], keep="last")
-    table = clock.assign(excess_share=clock["mean"] / clock["steady"] - 1)
+    table = clock.assign(excess_share=(clock["mean"] / clock["steady"] - 1).round(9))
     return table.sort_values(["recompiles", "excess_share", "warmup_cost"], ascending=False)

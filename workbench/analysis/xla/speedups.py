@@ -12,7 +12,7 @@ BACKEND = ["group", "variant"]
 
 
 def paired(chosen: Chosen, preferred: Sequence[str] = BASELINES) -> pd.DataFrame:
-    """Each timed benchmark beside its baseline's figures, which end in `_base`. The baseline's own rows too."""
+    """Each timed benchmark, the baseline's own too, beside the baseline's figures ending in `_base`."""
     timed = chosen.timed
     timed = timed.assign(baseline=timed["group"].map(baselines(chosen, preferred)).astype("str"))
     figures = ["steady", "steady_std", "steady_samples", "warmup_cost", "run"]
@@ -40,7 +40,7 @@ def by_model(chosen: Chosen) -> pd.DataFrame:
 
 
 def geomeans(speedups: pd.DataFrame) -> pd.DataFrame:
-    """Per backend, the geometric mean over the models common to all, and `own_speedup` over all its models."""
+    """Per backend, the geometric mean over the models common to all, and `own_speedup` over its own."""
     own = _geomean(speedups, [*BACKEND, "baseline"])[[*BACKEND, "baseline", "speedup", "models"]]
     common = _with_interval(_geomean(speedups[speedups["common"]], BACKEND))
     table = own.rename(columns={"speedup": "own_speedup", "models": "own_models"}).merge(common, how="left")

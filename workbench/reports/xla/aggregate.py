@@ -91,8 +91,8 @@ def build(
     points = records[records["time"] > 0].drop_duplicates(aggregate.POINT, keep="last")
     if points.empty:
         raise WorkbenchError(
-            f"No results found: no record of this test and these models has {aggregate.FEWEST_SAMPLES[metric]} "
-            "or more samples of total_time. Check --test and the filters."
+            f"No results found: no record of this test and these models has "
+            f"{aggregate.FEWEST_SAMPLES[metric]} or more samples of total_time. Check --test and the filters."
         )
     speedups = aggregate.model_speedups(points, chosen[0], baseline)
     speedups = speedups[speedups["backend"].isin(chosen)]
@@ -105,9 +105,7 @@ def build(
     else:
         table = aggregate.latest_by_model(speedups, points["timestamp"].max())
     if table.empty:
-        warn(
-            f"Cannot find data for {listed(chosen)}. There are results of {listed(points['backend'].unique())}."
-        )
+        warn(f"No data for {listed(chosen)}. There is data for {listed(points['backend'].unique())}.")
     elif report in ("speedup", "latest_grouped"):
         shown = speedups[speedups["timestamp"].isin(table["timestamp"])]
         counts = shown["model"].value_counts()
@@ -155,7 +153,7 @@ def _warn_of_gaps(records: pd.DataFrame, metric: str, warn: Warn) -> None:
         "Replaced by a later record of the same run": records[usable].duplicated(
             aggregate.POINT, keep="last"
         ),
-        "Failed the accuracy check, which these speedups do not consider": wrong,
+        "Failed the accuracy check": wrong,
     }
     for text, found in cases.items():
         if len(models := records["model"][found.index[found]]):

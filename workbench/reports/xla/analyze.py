@@ -46,7 +46,7 @@ def analyze(
     warn: Callable[[str], object],
     inform: Callable[[str], object],
 ) -> Path:
-    """Summarise every `*.jsonl` in a folder into its report, which is returned. A CSV report joins the database."""
+    """Write the report on every `*.jsonl` in a folder, and return it. A CSV report joins the database."""
     if not folder.is_dir():
         raise WorkbenchError(f"{folder}: no such folder. Give the runner's --output-dirname.")
     report = folder.resolve() / f"{REPORT}.{output_format}"

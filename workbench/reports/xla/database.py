@@ -52,8 +52,9 @@ def _extended(source: Source, rows: pl.DataFrame, warn: Callable[[str], object])
     names = [*header.names, *(f"{UNNAMED}{place + 1}" for place in range(len(header.names), width))]
     if long := [number + 1 for number, cells in enumerate(old) if any(cells[len(header.names) :])]:
         warn(
-            f"{source.path}: {counted(len(long), 'old row')} (row {listed(long)}) had more cells than the header, "
-            f"so their statistics may stand under the wrong names. The extra cells are kept as {UNNAMED}N."
+            f"{source.path}: {counted(len(long), 'old row')} (row {listed(long)}) had more cells than "
+            "the header, so their statistics may stand under the wrong names. "
+            f"The extra cells are kept as {UNNAMED}N."
         )
     places = _places(names, rows.columns)
     names += [name for name in rows.columns if name not in places.values()]

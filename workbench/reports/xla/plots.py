@@ -56,7 +56,10 @@ def _percentiles(base: alt.Chart, data: pd.DataFrame, backends: list[str]) -> al
         x=alt.X(**DATE), y=alt.Y("speedup:Q", title="Speedup", scale=alt.Scale(zero=False, padding=20))
     )
     dash = alt.StrokeDash(
-        "percentile:N", scale=alt.Scale(domain=ranks, range=[[8, 4], [1, 0], [2, 3]]), title=None
+        "percentile:N",
+        scale=alt.Scale(domain=ranks, range=[[8, 4], [1, 0], [2, 3]]),
+        title=None,
+        legend=alt.Legend(symbolSize=900),
     )
     return alt.layer(parity("y"), folded.mark_line().encode(strokeDash=dash), folded.mark_circle(opacity=1))
 

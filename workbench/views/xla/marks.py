@@ -9,14 +9,19 @@ from workbench.analysis.xla.names import TITLES, title
 from workbench.views.charts import GREEN, GREY, INK, ORANGE, PURPLE, SKY, YELLOW, alt
 
 NS = 1e9
-BACKEND_COLOURS = dict(zip(TITLES.values(), (GREY, ORANGE, GREEN, PURPLE, SKY), strict=True))
-# The last three are from Tol's muted palette, which is also safe for the colour-blind.
-OTHER_COLOURS = [INK, YELLOW, "#882255", "#332288", "#999933"]
+BACKEND_COLOURS = dict(zip(TITLES.values(), (INK, ORANGE, GREEN, PURPLE, SKY), strict=True))
+# The first three are from Tol's muted palette, which is also safe for the colour-blind.
+OTHER_COLOURS = ["#882255", "#999933", "#332288", GREY, YELLOW]
 DATE: dict[str, Any] = {
     "shorthand": "date:T",
     "title": "Date (UTC)",
     "scale": {"type": "utc", "padding": 15},
-    "axis": {"tickCount": 7},
+    "axis": {
+        "tickCount": 6,
+        "labelExpr": "utcFormat(datum.value, +datum.value % 864e5 ? '%m-%d %H:%M' : '%Y-%m-%d')",
+        "labelOverlap": True,
+        "labelSeparation": 10,
+    },
 }
 
 

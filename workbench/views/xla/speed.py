@@ -29,7 +29,7 @@ MOST_MODELS = 40
 MOST_NAMED, NAMED_IN_FINDING = 100, 3
 WITHIN_PROCESS = (
     "Intervals are 95%, from the steady samples of one process a side. They understate the noise between "
-    "runs: for a verdict, give `workbench compare` repeated runs."
+    "runs: for a verdict, compare repeated runs."
 )
 
 
@@ -52,16 +52,18 @@ def geomean(runs: Sequence[Run], **choice: Any) -> View:
         notes.append("The own speedup is over every model that a backend shares with the baseline.")
     if (table["models"] < table["own_models"].max() / 2).any():
         notes.append("Few models are common to all. Set `backends` to leave out a backend that ran few.")
+    if table["low"].notna().any():
+        notes.append(WITHIN_PROCESS)
     common = table.dropna(subset="speedup")
 
     def draw() -> "alt.TopLevelMixin":
-        data = common.assign(label=common["speedup"].map(times), end=common[["speedup", "high"]].max(axis=1))
+        data = common.assign(label=common["speedup"].map(times))
 
         def panel(part: pd.DataFrame) -> "alt.LayerChart":
             base = alt.Chart(part).encode(
                 y=alt.Y("backend:N", title=None), tooltip=_tooltip("backend", "models")
             )
-            scale = alt.Scale(domain=[0, max(1, data["speedup"].max()) * 1.15], clamp=True)
+            scale = alt.Scale(domain=[0, max(1, data["speedup"].max()) * 1.05], clamp=True)
             return alt.layer(
                 base.mark_bar().encode(
                     x=alt.X("speedup:Q", title=f"Speedup over {part['baseline'].iloc[0]}", scale=scale),
@@ -69,7 +71,9 @@ def geomean(runs: Sequence[Run], **choice: Any) -> View:
                 ),
                 parity("x"),
                 base.mark_rule().encode(x="low:Q", x2="high:Q"),
-                base.mark_text(align="left", dx=6).encode(x="end:Q", text="label:N"),
+                base.mark_text(align="left", dx=8, fontSize=12).encode(
+                    x=alt.value(WIDTH - 160), text="label:N"
+                ),
                 width=WIDTH - 160,
                 height=alt.Step(26),
             )
@@ -104,9 +108,9 @@ def geomean_sentences(table: pd.DataFrame, left_out: dict[str, list[str]]) -> li
 
 def speedups(runs: Sequence[Run], **choice: Any) -> View:
     rows = titled(_speedups(choose(runs, **choice))).sort_values("speedup", ascending=False)
-    table = rows.assign(steady_ns=rows["steady"] * NS, baseline_ns=rows["steady_base"] * NS)
+    table = rows.assign(steady_ns=rows["steady"] * NS, baseline_steady_ns=rows["steady_base"] * NS)
     table = table[
-        ["test", "model", "backend", "baseline", "speedup", "low", "high", "steady_ns", "baseline_ns"]
+        ["test", "model", "backend", "baseline", "speedup", "low", "high", "steady_ns", "baseline_steady_ns"]
     ]
     notes = [WITHIN_PROCESS] if rows["low"].notna().any() else []
     if thin := int(rows["low"].isna().sum()):
@@ -203,8 +207,8 @@ def largest_change(table: pd.DataFrame) -> str:
     ratio = (last["speedup"] / first["speedup"])[lines.size() > 1]
     test, backend = line = np.log(ratio).abs().idxmax()
     return (
-        f"{backend} has moved most: its speed in {test} changed by {percent(ratio[line] - 1, signed=True)} between "
-        f"{first['time'][line]:%Y-%m-%d %H:%M} and {last['time'][line]:%Y-%m-%d %H:%M}, "
+        f"{backend} has moved most: its speed in {test} changed by {percent(ratio[line] - 1, signed=True)} "
+        f"between {first['time'][line]:%Y-%m-%d %H:%M} and {last['time'][line]:%Y-%m-%d %H:%M}, "
         f"over {counted(last['all_models'][line], 'model')}."
     )
 
@@ -213,7 +217,8 @@ def _speedups(chosen: Chosen) -> pd.DataFrame:
     rows = analysis.by_model(chosen)
     if rows.empty:
         raise NothingToShow(
-            "For speedups, run the same model and batch size on the baseline and one more backend, with --repeat 2 or more."
+            "For speedups, run the same model and batch size on the baseline and one more backend, "
+            "with --repeat 2 or more."
         )
     return rows
 

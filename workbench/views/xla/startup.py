@@ -10,10 +10,10 @@ from workbench.analysis.xla.choosing import choose
 from workbench.analysis.xla.speedups import break_even
 from workbench.errors import NothingToShow
 from workbench.model import Run
-from workbench.units import counted, duration, listed, percent
+from workbench.units import counted, duration, listed
 from workbench.views.charts import GREY, MARK_BUDGET, ORANGE, SKY, WIDTH, alt, colours, time_axis
 from workbench.views.view import View
-from workbench.views.xla.marks import NS, backend_colour, titled
+from workbench.views.xla.marks import NS, backend_colour, times, titled
 
 MOST_TRACES = 9
 TRACE_SAMPLES = 200
@@ -46,10 +46,13 @@ def compile_time(runs: Sequence[Run], **choice: Any) -> View:
         parts = (
             f"{counted(counts[key], 'is', 'are')} {text}" for key, text in words.items() if key in counts
         )
-        finding += f" Against {listed(judged['against'].unique())}, {listed(parts)}."
+        finding += (
+            f" Of {counted(len(judged), 'benchmark')} set against {listed(judged['against'].unique())}, "
+        )
+        finding += f"{listed(parts)}."
     notes = [
-        "Compile time is what the warm-up samples took beyond the steady time. The iterations to break even are "
-        "the extra compile time divided by the time saved in each iteration."
+        "Compile time is what the warm-up samples took beyond the steady time. Iterations to break even "
+        "are the extra compile time divided by the time saved in each iteration."
     ]
 
     def draw() -> "alt.TopLevelMixin":
@@ -143,8 +146,8 @@ def long_warmup(rows: pd.DataFrame) -> str:
         worst = late.loc[late["excess_share"].idxmax()]
         sentences.append(
             f"Warm-up outlasts the first sample in {len(late):,} of {counted(len(rows), 'benchmark')}. "
-            f"For {worst['model']} ({worst['test']}, {worst['backend']}) the mean without the first sample is "
-            f"{duration(worst['mean'] * NS)}, which is {percent(worst['excess_share'])} above the steady "
+            f"For {worst['model']} ({worst['test']}, {worst['backend']}) the mean without the first sample "
+            f"is {duration(worst['mean'] * NS)}, or {times(1 + worst['excess_share'])} the steady "
             f"{duration(worst['steady'] * NS)}."
         )
     if len(endless := rows[rows["recompiles"]]):
