@@ -11,8 +11,8 @@ from workbench.analysis.sweep.outcomes import judged
 from workbench.analysis.sweep.rules import Rule, RuleSearch
 
 MOST_KINDS = 8
-# An exact fit this unlikely is worth a look, though it is not claimed.
-LEAD = 0.02
+# An exact fit below this chance is worth a look, though it is not claimed.
+LEAD = 0.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,9 @@ RULES = {
     "grid": "the grid is larger than the card's",
     "scheme": "the shard's shape does not suit the sharding scheme",
     "shard_tiles": "the shard is not whole tiles",
-    "slice_tiles": "the slice is not whole tiles (no check catches this)",
+    "slice_tiles": "the slice is not whole tiles, which the op does not check",
     "fit": "it cannot fit L1",
-    "twice_divisible": "the slice does not divide into the slices again (a tt-metal bug until October 2025)",
+    "twice_divisible": "a slice does not divide again, a bug until October 2025",
 }
 # What upstream's generators draw, unseeded, in every run.
 SLICES, GRID_SIDES = range(2, 10), range(1, 6)

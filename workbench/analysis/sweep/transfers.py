@@ -68,7 +68,7 @@ def by_direction(moves: pd.DataFrame, dram_gb_s: float | None) -> pd.DataFrame:
         highest_gb_s=("gb_s", "max"),
     )
     peak = np.where(table.index.str.contains("DRAM"), dram_gb_s or np.nan, np.nan)
-    table["highest_of_dram_peak_share"] = table["highest_gb_s"] / peak
+    table["dram_peak_share"] = table["highest_gb_s"] / peak
     return table.sort_values("kernel_ns", ascending=False).reset_index()
 
 

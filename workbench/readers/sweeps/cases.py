@@ -18,7 +18,7 @@ from workbench.units import counted, listed
 # Every other column is a parameter.
 RESULTS = (
     *("case", "sweep", "name", "status", "message", "data_seed", "pcc", "max_atol", "max_rtol"),
-    *("ops", "kernel_ns", "host_ns", "run"),
+    *("ops", "kernel_ns", "host_ns", "run", "gist", "invalid", "judged", "passing", "pass_share"),
 )
 STATUSES = {
     **dict.fromkeys(["pass", "passed", "xpass", "fail_unsupported_device_perf"], "pass"),

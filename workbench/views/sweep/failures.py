@@ -8,7 +8,6 @@ from workbench.units import counted, listed, percent
 from workbench.views.charts import ROW_HEIGHT, WIDTH, alt, colours
 from workbench.views.sweep.study import Study, Sweeps, study
 from workbench.views.sweep.wording import (
-    NO_RESULTS,
     STATUS_COLOURS,
     STATUS_WORDS,
     cause_sentences,
@@ -60,7 +59,9 @@ def statuses(sweeps: Sweeps) -> View:
 
 
 def failure_groups(sweeps: Sweeps) -> View:
-    found = _with_failures(sweeps)
+    found = study(sweeps)
+    if found.failures.empty:
+        raise NothingToShow("No case failed, so there are no messages to group.")
     groups = messages.groups(found.failures, found.parameters)
     examples = found.cases.loc[groups["example"]]
     table = pd.DataFrame(
@@ -102,7 +103,9 @@ def message_sentence(found: Study) -> str:
 
 
 def causes(sweeps: Sweeps) -> View:
-    found = _with_failures(sweeps)
+    found = study(sweeps)
+    if found.failures.empty:
+        raise NothingToShow("There is no failure for a rule to explain.")
     title = "Which parameters explain the failures?"
     if found.failures["invalid"].all():
         return View(title, "Every failure is an invalid case, so no real failure is left to explain.")
@@ -122,10 +125,10 @@ def causes(sweeps: Sweeps) -> View:
             "of": cause.rule.wanted,
             "exceptions": cause.rule.exceptions,
             "evidence": "firm" if cause.rule.firm else "a lead",
-            "not_explained": listed(found.cases.loc[cause.misses, "case"]) or None,
+            "cases_it_gets_wrong": listed(found.cases.loc[cause.misses, "case"]) or None,
         }
         for cause in found.causes
-    ).rename(columns={"not_explained": "cases_it_gets_wrong"})
+    )
     first, *others = cause_sentences(found)
     notes.append("A firm rule would fit shuffled outcomes this well less than once in 1,000 times.")
     return View(title, first, table.dropna(axis=1, how="all"), notes=notes, points=others[:5])
@@ -133,8 +136,7 @@ def causes(sweeps: Sweeps) -> View:
 
 def never_passing(found: Study) -> list[str]:
     """The sweeps that fail whatever their parameters."""
-    valid = found.judged.drop(found.invalid, errors="ignore")
-    passes = valid["status"].eq("pass").groupby(valid["sweep"], sort=False).any()
+    passes = found.valid["status"].eq("pass").groupby(found.valid["sweep"], sort=False).any()
     return [found.short_names[sweep] for sweep in passes.index[~passes]]
 
 
@@ -164,13 +166,6 @@ def empty_pass_sentence(found: Study) -> str:
         f"{len(empty):,} of {counted(passes, 'pass', 'passes')} prove nothing: a PCC of 1.0 stands beside "
         f"an error of up to {empty['max_atol'].max():.4g}, as when the reference is a constant."
     )
-
-
-def _with_failures(sweeps: Sweeps) -> Study:
-    found = study(sweeps)
-    if found.failures.empty:
-        raise NothingToShow(NO_RESULTS if found.judged.empty else "No case failed.")
-    return found
 
 
 def _bars(data: pd.DataFrame, label: str, order: list[str], *tooltip: str) -> "alt.Chart":

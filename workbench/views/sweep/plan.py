@@ -29,17 +29,17 @@ def validity(sweeps: Sweeps) -> View:
             f"{counted(lucky, 'invalid case')} passed all the same. Check the data, or the card's figures."
         )
     points = [
-        f"{counted(round(row.cases), 'case')}: {partial.RULES[row.rule]}."
+        f"{counted(round(row.cases), 'case')}: {row.meaning} ({row.rule})."
         for row in reasons.sort_values("cases", ascending=False).head(3).itertuples()
     ]
 
     def draw() -> "alt.Chart":
         return (
-            alt.Chart(reasons, width=WIDTH - 160, height=alt.Step(ROW_HEIGHT))
+            alt.Chart(reasons, width=WIDTH - 340, height=alt.Step(ROW_HEIGHT))
             .mark_bar(color=VERMILION)
             .encode(
                 x=alt.X("cases:Q", title="Cases that break the rule (one case can break several)"),
-                y=alt.Y("rule:N", sort="-x", title=None),
+                y=alt.Y("meaning:N", sort="-x", title=None, axis=alt.Axis(labelLimit=460)),
                 tooltip=["rule", "meaning", alt.Tooltip("cases:Q", format=",.0f")],
             )
         )

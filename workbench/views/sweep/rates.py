@@ -1,5 +1,7 @@
 """Pass rates over any two parameters."""
 
+from itertools import combinations
+
 import pandas as pd
 
 from workbench.analysis.sweep import outcomes
@@ -7,44 +9,48 @@ from workbench.errors import NothingToShow, WorkbenchError
 from workbench.units import listed, percent
 from workbench.views.charts import BLUE, INK, VERMILION, WIDTH, alt
 from workbench.views.sweep.study import Study, Sweeps, study
-from workbench.views.sweep.wording import NO_RESULTS
 from workbench.views.view import View
 
 ALL = "all"
+# The page offers every pair of this many parameters, with no kernel behind it.
+OFFERED = 7
 
 
 def pass_rates(sweeps: Sweeps, rows: str | None = None, columns: str | None = None, sweep: str = ALL) -> View:
     """The share of cases that pass, by two parameters: by default the two that tell the most."""
     found = study(sweeps)
     if found.judged.empty:
-        raise NothingToShow(NO_RESULTS)
+        raise NothingToShow("Pass rates need results. Run the sweep, and keep its CSV beside the config.")
     cases = _of_sweep(found, sweep)
     names = parameters_by_interest(found, cases)
     for name in filter(None, (rows, columns)):
-        if name not in (*names, *found.parameters, "sweep"):
+        if name not in (*found.parameters, "sweep"):
             raise WorkbenchError(f"The sweep has no parameter {name!r}. These vary: {listed(names, 30)}.")
     rest = (name for name in names if name not in (rows, columns))
-    chosen = list(dict.fromkeys(filter(None, [rows or next(rest, None), columns or next(rest, None)])))
+    chosen = tuple(dict.fromkeys(filter(None, [rows or next(rest, None), columns or next(rest, None)])))
     if not chosen or cases.empty:
         raise NothingToShow("No parameter varies among the cases that ran, so there is no rate to compare.")
     table = outcomes.pass_rates(cases, chosen)
-    ranked = table.set_axis([*range(len(chosen)), "judged", "passing", "share"], axis=1)
-    ranked = ranked.sort_values(["share", "passing", "judged"], ascending=[True, True, False])
+    ranked = table.sort_values(["pass_share", "passing", "judged"], ascending=[True, True, False])
 
     def cell(row: pd.Series) -> str:
-        where = " and ".join(f"{name} is {row[place]}" for place, name in enumerate(chosen))
-        return f"{percent(row['share'])} ({row['passing']:,} of {row['judged']:,}) where {where}"
+        where = " and ".join(f"{name} is {row[name]}" for name in chosen)
+        return f"{percent(row['pass_share'])} ({row['passing']:,} of {row['judged']:,}) where {where}"
 
-    if ranked["share"].nunique() == 1:
-        finding = f"The pass rate is {percent(ranked['share'].iloc[0])} at every value of {listed(chosen)}."
+    if ranked["pass_share"].nunique() == 1:
+        finding = (
+            f"The pass rate is {percent(ranked['pass_share'].iloc[0])} at every value of {listed(chosen)}."
+        )
     else:
         finding = f"The pass rate runs from {cell(ranked.iloc[0])}, to {cell(ranked.iloc[-1])}."
-    return View("Where do cases pass?", finding, table, lambda: _heat_map(ranked, chosen))
+    pairs = [chosen] if rows or columns else list(dict.fromkeys([chosen, *combinations(names[:OFFERED], 2)]))
+    notes = ["Invalid cases are left out."] if len(_telling(found)) < len(found.judged) else []
+    return View("Where do cases pass?", finding, table, lambda: _heat_map(cases, pairs), notes)
 
 
 def rate_options(sweeps: Sweeps) -> dict[str, list[str]]:
     found = study(sweeps)
-    names = parameters_by_interest(found, found.judged)
+    names = parameters_by_interest(found, _telling(found))
     options = {"rows": names, "columns": [*names[1:], *names[:1]]}
     return options | ({"sweep": [ALL, *found.judged["sweep"].unique()]} if "sweep" in names else {})
 
@@ -65,48 +71,70 @@ def parameters_by_interest(found: Study, cases: pd.DataFrame) -> list[str]:
     ]
 
 
+def _telling(found: Study) -> pd.DataFrame:
+    """The valid cases. Where none of them fails, only the invalid ones leave anything to see."""
+    return found.judged if found.failures["invalid"].all() else found.valid
+
+
 def _of_sweep(found: Study, sweep: str) -> pd.DataFrame:
+    cases = _telling(found)
     if sweep == ALL:
-        return found.judged
+        return cases
     names = [name for name, short in found.short_names.items() if sweep in (name, short)]
     if not names:
         raise WorkbenchError(f"There is no sweep {sweep!r}. Choose from {listed(found.short_names, 30)}.")
-    return found.judged[found.judged["sweep"].isin(names)]
+    return cases[cases["sweep"].isin(names)]
 
 
-def _heat_map(cells: pd.DataFrame, names: list[str]) -> "alt.LayerChart":
-    # Vega reads dots and brackets in a field's name as a path, so the parameters' names are only titles.
-    down = cells[0]
-    across = cells[1] if len(names) > 1 else pd.Series("all", cells.index, dtype="category")
-    data = cells[["judged", "passing", "share"]].assign(down=down.astype("str"), across=across.astype("str"))
-    data["label"] = data["passing"].astype("str") + "/" + data["judged"].astype("str")
-    order = across.cat.categories.tolist()
-    step = min(150, WIDTH // len(order))
-    crowded = max(map(len, order)) * 7 > step
-    titles = [*names, None]
-    grid = alt.Chart(data, width=alt.Step(step), height=alt.Step(34)).encode(
-        x=alt.X("across:N", sort=order, title=titles[1], axis=alt.Axis(labelAngle=-35 if crowded else 0)),
-        y=alt.Y(
-            "down:N",
-            sort=down.cat.categories.tolist(),
-            title=titles[0],
-            axis=alt.Axis(titleAngle=0, titleAlign="right", titleX=-8, titleY=-6),
-        ),
-        tooltip=[
-            *(
-                alt.Tooltip(f"{field}:N", title=name)
-                for field, name in zip(("down", "across"), names, strict=False)
-            ),
-            alt.Tooltip("share:Q", title="pass rate", format=".1%"),
-            alt.Tooltip("judged:Q", title="cases"),
-        ],
+def _cells(cases: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """Vega reads dots and brackets in a field's name as a path, so parameters are never field names."""
+    rates = outcomes.pass_rates(cases, names)
+    down, across = rates[names[0]], rates[names[-1]]
+    return pd.DataFrame(
+        {
+            "heading": f"{names[0]} (down)" + (f" by {names[1]} (across)" if names[1:] else ""),
+            "down": down.astype("str"),
+            "down_place": down.cat.codes,
+            "across": across.astype("str") if names[1:] else "all",
+            "across_place": across.cat.codes,
+            "share": rates["pass_share"],
+            "passing": rates["passing"].astype("str") + "/" + rates["judged"].astype("str"),
+        }
+    )
+
+
+def _heat_map(cases: pd.DataFrame, pairs: list[tuple[str, ...]]) -> "alt.LayerChart":
+    data = pd.concat(
+        [_cells(cases, names).assign(pair=place) for place, names in enumerate(pairs)], ignore_index=True
+    )
+    menu = alt.binding_select(
+        options=list(range(len(pairs))), labels=list(map(" by ".join, pairs)), name="Parameters "
+    )
+    pair = alt.param(name="pair", value=0, **({"bind": menu} if pairs[1:] else {}))
+    lines = data.groupby("pair")["down"].nunique().max()
+    base = alt.Chart(data, width=WIDTH - 120, height=max(90, 20 * lines)).transform_filter(
+        "datum.pair == pair"
+    )
+    crowded = data.groupby("pair")["across"].transform("nunique") * data["across"].str.len() > 90
+    slanted = f"indexof({data['pair'][crowded].unique().tolist()}, pair) >= 0"
+    angle, align = (alt.expr(f"{slanted} ? {choice}") for choice in ("-30 : 0", "'right' : 'center'"))
+    axis = alt.Axis(labelAngle=angle, labelAlign=align, labelLimit=160)
+    grid = base.encode(
+        x=alt.X("across:N", sort=alt.EncodingSortField("across_place", "min"), title=None, axis=axis),
+        y=alt.Y("down:N", sort=alt.EncodingSortField("down_place", "min"), title=None),
+        tooltip=["down", "across", "passing", alt.Tooltip("share:Q", title="pass rate", format=".1%")],
     )
     scale = alt.Scale(domain=[0, 0.5, 1], range=[VERMILION, "#f4f4f4", BLUE], interpolate="lab")
-    legend = alt.Legend(format=".0%", orient="right", gradientLength=90, values=[0, 0.5, 1])
-    ink = alt.when("abs(datum.share - 0.5) > 0.35").then(alt.value("white")).otherwise(alt.value(INK))
-    return alt.layer(
-        grid.mark_rect(stroke="white").encode(
-            color=alt.Color("share:Q", scale=scale, legend=legend, title="Pass rate")
-        ),
-        grid.mark_text(fontSize=12 if step > 70 else 10).encode(text="label:N", color=ink),
+    legend = alt.Legend(
+        title="Pass rate", format=".0%", orient="right", gradientLength=70, values=[0, 0.5, 1]
     )
+    ink = alt.when("abs(datum.share - 0.5) > 0.35").then(alt.value("white")).otherwise(alt.value(INK))
+    heading = base.transform_aggregate(groupby=["heading"]).mark_text(
+        x=0, y=-12, align="left", fontWeight="bold", fontSize=12
+    )
+    return alt.layer(
+        grid.mark_rect(stroke="white").encode(color=alt.Color("share:Q", scale=scale, legend=legend)),
+        grid.mark_text(fontSize=11).encode(text="passing:N", color=ink),
+        heading.encode(text="heading:N"),
+        autosize=alt.AutoSizeParams(resize=True),
+    ).add_params(pair)

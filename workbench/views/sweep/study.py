@@ -65,16 +65,19 @@ class Study:
         return self.checked.index[self.checked["verdict"].isin(["invalid", "cannot fit L1"])]
 
     @cached_property
+    def valid(self) -> pd.DataFrame:
+        """The judged cases that break no known rule."""
+        return self.judged.drop(self.invalid, errors="ignore")
+
+    @cached_property
     def causes(self) -> list[Cause]:
-        return find_causes(
-            self.judged.drop(self.invalid, errors="ignore"), self.failures["gist"], self.parameters
-        )
+        return find_causes(self.valid, self.failures["gist"], self.parameters)
 
     @cached_property
     def short_names(self) -> dict[str, str]:
         """`add` for `mlir/add.py`, unless two sweeps would then share a name."""
         names = self.cases["sweep"].drop_duplicates()
-        short = names.str.removesuffix(".py").str.replace(r"^.*[/.](?=.)", "", regex=True)
+        short = names.str.removesuffix(".py").str.replace(r"^[\w./-]*[/.](?=\w+$)", "", regex=True)
         return dict(zip(names, short.mask(short.duplicated(keep=False), names), strict=True))
 
     def described(self, index: Sequence[int] | pd.Index | pd.Series) -> list[str]:

@@ -6,7 +6,7 @@ import pandas as pd
 from workbench.analysis.sweep import outcomes, transfers
 from workbench.errors import NothingToShow
 from workbench.units import counted, duration, percent
-from workbench.views.charts import INK, MARK_BUDGET, WIDTH, alt, time_axis
+from workbench.views.charts import BLUE, INK, MARK_BUDGET, WIDTH, alt, time_axis
 from workbench.views.sweep.study import Study, Sweeps, study
 from workbench.views.view import View
 
@@ -29,7 +29,7 @@ def bandwidth(sweeps: Sweeps) -> View:
     notes = [
         "Bytes are those of the sharded tensor, counted once. The direction is from the profiler's rows."
     ]
-    if found.chip and table["highest_of_dram_peak_share"].notna().any():
+    if found.chip and table["dram_peak_share"].notna().any():
         notes.append(f"The DRAM peak of {found.chip.name}, {peak:g} GB/s, bounds only moves to or from DRAM.")
     elif not found.chip:
         notes.append("The chip is not known, so no DRAM peak is shown. Name it with --arch.")
@@ -83,7 +83,7 @@ def case_times(sweeps: Sweeps) -> View:
                 width=WIDTH,
                 height=260,
             )
-            .mark_circle(size=45)
+            .mark_circle(size=45, color=BLUE)
             .encode(
                 x=alt.X(
                     "elements:Q",
@@ -167,7 +167,7 @@ def _chart(moves: pd.DataFrame, directions: pd.DataFrame, peak: float | None) ->
     axis = time_axis(values=_ticks(moves["kernel_ns"]))
     times = points.encode(y=alt.Y("kernel_ns:Q", title="Kernel time", scale=_log(), axis=axis))
     rates = points.encode(y=alt.Y("gb_s:Q", title="GB/s"))
-    if peak and directions["highest_of_dram_peak_share"].notna().any():
+    if peak and directions["dram_peak_share"].notna().any():
         line = alt.Chart(pd.DataFrame({"gb_s": [peak]})).encode(y="gb_s:Q")
         label = line.mark_text(
             text=f"DRAM peak {peak:g} GB/s", x=4, dy=-7, align="left", color=INK, fontSize=12

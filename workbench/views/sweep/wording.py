@@ -7,7 +7,7 @@ from workbench.analysis.sweep.causes import Cause
 from workbench.analysis.sweep.conditions import OF_AN_INPUT, Condition
 from workbench.analysis.sweep.rules import Rule
 from workbench.units import counted, listed
-from workbench.views.charts import BLUE, GREY, INK, ORANGE, PURPLE, VERMILION, YELLOW
+from workbench.views.charts import BLUE, GREY, INK, ORANGE, PURPLE, VERMILION
 from workbench.views.sweep.study import Study
 
 STATUS_WORDS = {
@@ -20,9 +20,8 @@ STATUS_WORDS = {
     "not_run": "not run",
 }
 STATUS_COLOURS = dict(
-    zip(STATUS_WORDS.values(), (BLUE, ORANGE, VERMILION, INK, PURPLE, YELLOW, GREY), strict=True)
+    zip(STATUS_WORDS.values(), (BLUE, ORANGE, VERMILION, INK, PURPLE, "#d5d5d5", GREY), strict=True)
 )
-NO_RESULTS = "No case has a result yet. Run the sweep, and keep its results beside the config."
 
 
 def shortened(text: str, most: int = 70) -> str:
