@@ -138,6 +138,12 @@ def test_counts_that_a_spreadsheet_rounded_are_named(tmp_path):
     assert run.ops["fw_start_cycle"].isna().all()
 
 
+def test_a_size_that_is_no_number_is_named(tmp_path):
+    run = run_of(tmp_path, op() | tensor("INPUT_0", ("1 W", "-", 32, 32)))
+
+    assert run.notes == ["Tensor sizes that are no number were read as missing: '1 W'."]
+
+
 @ONE_FOLDER
 @given(st.lists(st.tuples(st.integers(1, 10**6), st.integers(0, 31)), min_size=4, max_size=4))
 def test_padded_and_logical_sizes_are_told_apart(tmp_path, sizes):

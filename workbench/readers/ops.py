@@ -94,6 +94,11 @@ def read(source: Source) -> list[Run]:
         raise FormatError(
             f"{source.path}: a header but no ops. The profiled program ran none, or failed first."
         )
+    if sizes := ops_tensors.unreadable_sizes(table):
+        message = (
+            f"Tensor sizes that are no number were read as missing: {listed(repr(s[:20]) for s in sizes)}."
+        )
+        notes.append(Note(message, "skipped_input", len(sizes)))
     ops = _with_sound_timings(_ops(table), notes)
     meta = _chip(ops, table["device_arch"], notes) | {"files": [str(source.path)], "path": str(source.path)}
     if source.time:

@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from workbench.readers.cells import MISSING_WORDS
+
 TENSOR_COLUMN = re.compile(r"(in|out)put_(\d+)_(w|z|y|x|layout|datatype|memory)(_pad_logical)?")
 KERNEL_COLUMNS = [
     "compute_kernel_source",
@@ -29,6 +31,17 @@ def describe(table: pl.DataFrame) -> pl.DataFrame:
     return (
         raw.select("configuration").join(parsed, "configuration", maintain_order="left").drop("configuration")
     )
+
+
+def unreadable_sizes(table: pl.DataFrame) -> list[str]:
+    """The cells under a shape column that are no size."""
+    columns = [c for c in table.columns if (match := TENSOR_COLUMN.fullmatch(c)) and match[3] in AXES]
+    if not columns:
+        return []
+    cell = pl.col("value").cast(pl.String)
+    distinct = table.select(pl.col(columns).unique().implode()).unpivot().explode("value")
+    unread = _padded(cell).is_null() & ~cell.str.to_lowercase().is_in(MISSING_WORDS)
+    return distinct.select(cell.filter(unread).unique().sort()).to_series().to_list()
 
 
 def _parse(raw: pl.DataFrame) -> pl.DataFrame:
