@@ -6,6 +6,8 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from workbench.units import listed
+
 TENSORS = {"in0": "in0", "in1": "in1", "in2": "in2", "out0": "out"}
 PARTS = ("dtype", "layout", "memory")
 SIMPLE = {"family": "op", "variant": "op", "cores": "cores", "fidelity": "fidelity"}
@@ -15,6 +17,7 @@ COLUMNS = [
     *("input_shapes", "output_shapes", "attributes", "kernels"),
 ]
 CAUSES = ("op", "cores", "fidelity", *PARTS, "shape", "program config", "attribute", "kernel", "order")
+PLACEMENT = ("cores", "input_shapes", "output_shapes", "in0_memory", "out0_memory")
 SEPARATOR = "; "
 MOST_SETTINGS = 3
 
@@ -24,6 +27,7 @@ _SETTING = re.compile(r"\b(\w{1,80}) ?= ?(\([^()]{0,80}\)|\{[^{}]{0,80}\}|[^;(){
 _IGNORED = re.compile(
     r"^(math_fidelity|memory_layout|buffer_type|(\w+_op_type))$|dtype|addr|semaphore|alloc|seed"
 )
+_OF_PLACEMENT = re.compile(r"mem|shape|grid|window")
 
 
 def differences(one: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
@@ -31,15 +35,17 @@ def differences(one: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
 
     What only one side records is no difference, since reports of different ages have different columns.
     """
-    one, other = (side[COLUMNS].reset_index(drop=True) for side in (one, other))
-    differs = ((one != other) & one.notna() & other.notna()).fillna(False).any(axis=1).to_numpy()
+    # The attributes run to kilobytes, so their hashes are compared.
+    keys = [*(column for column in COLUMNS if column != "attributes"), "attributes_hash"]
+    before, after = (side[keys].reset_index(drop=True) for side in (one, other))
+    differs = ((before != after) & before.notna() & after.notna()).fillna(False).any(axis=1).to_numpy()
     texts = np.full(len(one), "", dtype=object)
     if differs.any():
         # A long run repeats a few hundred configurations, so each pair of them is put into words once.
-        pairs = pd.concat([one[differs], other[differs].add_prefix("new_")], axis=1)
+        pairs = pd.concat([before[differs], after[differs].add_prefix("new_")], axis=1)
         codes = pairs.groupby(list(pairs.columns), dropna=False).ngroup().to_numpy()
         firsts = np.flatnonzero(differs)[np.unique(codes, return_index=True)[1]]
-        old, new = (side.iloc[firsts].to_dict("records") for side in (one, other))
+        old, new = (side[COLUMNS].iloc[firsts].to_dict("records") for side in (one, other))
         texts[differs] = np.array(list(map(_describe, old, new)), dtype=object)[codes]
     return texts
 
@@ -66,10 +72,10 @@ def _describe(old: dict, new: dict) -> str:
     elif step("output_shapes"):
         found.append(f"shape {step('output_shapes')} (out)")
     if step("attributes"):
-        found += _settings(old["attributes"], new["attributes"])
+        found += _settings(old["attributes"], new["attributes"], any(map(step, PLACEMENT)))
     if step("kernels"):
         before, after = (set(side["kernels"].split(", ")) for side in (old, new))
-        names = (", ".join(sorted(only)) or "none" for only in (before - after, after - before))
+        names = (listed(sorted(only), 2) or "none" for only in (before - after, after - before))
         found.append("kernel " + " → ".join(names))
     return SEPARATOR.join(found)
 
@@ -82,11 +88,12 @@ def _shapes(old: str, new: str) -> str:
     return "shape " + ", ".join(steps)
 
 
-def _settings(old: str, new: str) -> list[str]:
+def _settings(old: str, new: str, placement_told: bool) -> list[str]:
     before, after = _attributes(old), _attributes(new)
     steps: dict[str, dict[str, None]] = {"program config": {}, "attribute": {}}
     for key in before:
-        if key in after and before[key] != after[key] and not _IGNORED.search(key):
+        told = _IGNORED.search(key) or (placement_told and _OF_PLACEMENT.search(key))
+        if key in after and before[key] != after[key] and not told:
             is_program = "config" in key and "mem" not in key and "window" not in key
             steps["program config" if is_program else "attribute"] |= _steps(key, before[key], after[key])
     return [

@@ -10,7 +10,7 @@ from workbench.analysis.comparison.caveats import caveats, evidence_caveats
 from workbench.analysis.comparison.matching import NONE
 from workbench.analysis.comparison.pairing import Paired, paired_benchmarks, paired_ops
 from workbench.analysis.comparison.result import Comparison, noun_of
-from workbench.analysis.comparison.sides import Side, benchmarks_side, ns_per, ops_side
+from workbench.analysis.comparison.sides import Side, benchmarks_side, in_like_windows, ns_per, ops_side
 from workbench.analysis.comparison.verdicts import (
     ADDED,
     DEVICE_THRESHOLD,
@@ -62,11 +62,15 @@ def compare(
             f"The threshold is a share from 0 up to 1, such as 0.05 for 5%, not {threshold!r}."
         )
     old, new = _comparable(_runs(baseline, "baseline"), _runs(candidate, "candidate"), by)
+    window_notes: list[str] = []
+    if has_ops(old[0]):
+        chosen, window_notes = in_like_windows([*old, *new], window)
+        old, new = chosen[: len(old)], chosen[len(old) :]
     if has_ops(old[0]) and by in (None, "op"):
-        sides = ops_side(old, window, metric), ops_side(new, window, metric)
+        sides = ops_side(old, metric), ops_side(new, metric)
         paired = paired_ops(*sides, time_column(old[0], metric))
     else:
-        sides = benchmarks_side(old, window, by, metric), benchmarks_side(new, window, by, metric)
+        sides = benchmarks_side(old, by, metric), benchmarks_side(new, by, metric)
         paired = paired_benchmarks(*sides)
 
     evidence, inside = _evidence(*sides, paired, threshold)
@@ -74,6 +78,7 @@ def compare(
     noun = noun_of(old[0], by)
     notes = [
         *caveats(*sides),
+        *window_notes,
         *paired.notes,
         *_untimed(table, paired, noun),
         *evidence_caveats(table, inside, noun),

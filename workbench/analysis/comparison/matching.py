@@ -16,7 +16,7 @@ PLACEMENT = [
 ]
 IDENTITY = ["family", "variant", *SHAPES]
 SETTINGS = ["processors", "cores", "fidelity", *PLACEMENT]
-DESCRIPTION = [*IDENTITY, *SETTINGS, "attributes", "host"]
+DESCRIPTION = [*IDENTITY, *SETTINGS, "attributes_hash", "host"]
 
 # What a pair is worth. Only the sizes of these against each other matter.
 SAME_FAMILY, VOLUME, SAME_SHAPES, SAME_SETTINGS, SAME_ATTRIBUTES, OTHER_VARIANT = 20, 20, 50, 40, 40, -35
@@ -95,7 +95,7 @@ class _Kinds:
             variant=codes_or_none("variant"),
             shapes=codes(*SHAPES),
             settings=codes(*SETTINGS),
-            attributes=codes("attributes"),
+            attributes=codes("attributes_hash"),
             label=codes_or_none("label"),
             volumes=np.array([_log_volumes(kinds[column], k) for column, k in tensors], dtype="float32"),
             host=kinds["host"].fillna(False).to_numpy(bool),

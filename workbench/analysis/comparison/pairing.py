@@ -54,6 +54,7 @@ def paired_ops(baseline: Side, candidate: Side, metric: str) -> Paired:
             "unit": "ns",
             "metric": metric,
             "family": either["family"],
+            "baseline_family": old["family"],
             "category": either["category"],
             "region": _regions(old["region"], new["region"]),
             "replacement": replacements(pairs, (~pairs["exact"] | on_host).to_numpy()),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.comparison.matching import NONE
+from workbench.analysis.comparison.replacements import main_families, stretch_name
 from workbench.analysis.comparison.sides import PARTS, Side, ns_per
 from workbench.analysis.comparison.verdicts import (
     ADDED,
@@ -20,7 +21,6 @@ from workbench.analysis.comparison.verdicts import (
 from workbench.analysis.measure import has_ops
 from workbench.errors import WorkbenchError
 from workbench.model import Run
-from workbench.units import counted
 
 ROLLUPS = ("family", "category", "region")
 
@@ -112,8 +112,8 @@ class Comparison:
         found, kept = judge(summed(self.evidence, groups)), groups != NONE
         for side in ("baseline", "candidate"):
             values = self.table[side][kept].groupby(groups[kept])
-            found[side], found[f"{side}_ops"] = values.sum(), values.count()
-        found["delta"] = found["candidate"] - found["baseline"]
+            found[side], found[f"{side}_ops"] = values.sum(min_count=1), values.count()
+        found["delta"] = found["candidate"].sub(found["baseline"], fill_value=0)
         found["verdict"] = found["verdict"].mask(found["baseline_ops"] == 0, ADDED)
         found["verdict"] = found["verdict"].mask(found["candidate_ops"] == 0, REMOVED)
         return found
@@ -127,21 +127,15 @@ class Comparison:
         return one, other
 
     def _replacements(self, grouped: pd.Series) -> pd.DataFrame:
-        """Each stretch takes the index, family and region of its longest op."""
+        """Each stretch takes the index, category and region of its longest op."""
         rows = self.table[grouped]
-        found = self.sums_by(self.table["replacement"]).set_index("replacement")
-        stretches = rows.groupby("replacement")
+        found = self.sums_by(self.table["replacement"]).set_index("replacement").join(main_families(rows))
+        parts = (found[column] for column in ("family", "became", "baseline_ops", "candidate_ops"))
+        found = found.assign(name=list(map(stretch_name, *parts)), unit="ns")
+        found = found.join(rows.groupby("replacement")[["baseline_row", "candidate_row"]].min())
         longest = np.fmax(rows["baseline"], rows["candidate"]).groupby(rows["replacement"]).idxmax()
-        old, new = (main_ops(rows, side, "replacement") for side in ("baseline", "candidate"))
-        found["name"] = [
-            _stretch_name(before, after, old.get(number), new.get(number))
-            for number, before, after in zip(
-                found.index, found["baseline_ops"], found["candidate_ops"], strict=True
-            )
-        ]
-        found = found.join(stretches[["baseline_row", "candidate_row"]].min()).assign(changed="", unit="ns")
         found = found.loc[longest.index].reset_index().set_axis(longest.to_numpy())
-        return found.join(rows[list(ROLLUPS)])[self.table.columns]
+        return found.join(rows[["baseline_family", "category", "region"]])[[*self.table.columns, "became"]]
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.baseline.name!r} with {self.candidate.name!r}: {self.total.verdict}>"
@@ -157,18 +151,3 @@ def noun_of(run: Run, by: str | None) -> str:
     if has_ops(run):
         return {"type": "op type", "zone": "zone"}.get(by or "", "op")
     return "case" if run.kind == "sweep" else "benchmark"
-
-
-def main_ops(rows: pd.DataFrame, side: str, by: str) -> pd.Series:
-    """The family with the most time on one side in each group of rows."""
-    time = rows.groupby([by, "family"])[side].sum(min_count=1).dropna().reset_index()
-    return time.sort_values(side, kind="stable").groupby(by)["family"].last()
-
-
-def _stretch_name(before: int, after: int, old: str | None, new: str | None) -> str:
-    def ops(count: int, main: str | None) -> str:
-        return str(main) if count == 1 else f"{counted(count, 'op')} ({main}…)"
-
-    if before and after:
-        return f"{ops(before, old)} → {ops(after, new)}"
-    return ops(before, old) if before else ops(after, new)

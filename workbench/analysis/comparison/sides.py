@@ -1,7 +1,9 @@
 """One side of a comparison: its ops or benchmarks, and the samples of each."""
 
+import re
 from collections.abc import Sequence as Many
 from dataclasses import dataclass, field
+from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
@@ -10,17 +12,22 @@ from workbench.analysis.comparison import differences
 from workbench.analysis.comparison.matching import NONE, Sequence, match
 from workbench.analysis.measure import in_window, measure
 from workbench.analysis.passes import COMPILE_GAP_NS
-from workbench.analysis.selection import signposts_of
+from workbench.analysis.selection import select, signposts_of
 from workbench.errors import WorkbenchError
 from workbench.model import Run
 from workbench.stats.intervals import summarise
-from workbench.units import counted, listed
+from workbench.units import listed
 
 PROCESSORS = ["brisc_ns", "ncrisc_ns", "trisc0_ns", "trisc1_ns", "trisc2_ns", "erisc_ns"]
 # Measured beside the kernel time, to say where a change happened.
 PARTS = [*PROCESSORS, "gap_ns", "stall_ns", "dispatch_ns"]
-NOT_TEXT = ["row", "cores", "host", "recording"]
-TEXT = ["op", "category", "region", *(column for column in differences.COLUMNS if column != "cores")]
+COLUMNS = dict.fromkeys(["op", "category", "region", *differences.COLUMNS], "str") | {
+    "row": "Int64",
+    "cores": "Int64",
+    "host": "bool",
+    "recording": "bool",
+    "attributes": "category",
+}
 KEY = ["benchmark", "metric"]
 
 
@@ -40,12 +47,31 @@ class Side:
 
     @property
     def name(self) -> str:
-        return self.runs[0].name + (f" and {len(self.runs) - 1} more" if len(self.runs) > 1 else "")
+        """`baseline_*` for the repeats `baseline_1` and `baseline_2`."""
+        names = [run.name for run in self.runs]
+        if len(names) == 1:
+            return names[0]
+        stem = re.sub(r"[^\W_]*$", "", commonprefix(names))
+        return f"{stem}*" if stem else f"{names[0]} (+{len(names) - 1} more)"
 
 
-def ops_side(runs: list[Run], window: str, metric: str | None) -> Side:
+def in_like_windows(runs: list[Run], window: str) -> tuple[list[Run], list[str]]:
+    """Each run's window. Where like runs get unlike steady states, all are taken whole, and a note says so."""
+    chosen = [in_window(run, window) for run in runs]
+    wholes, windows = ([len(run.ops) for run in each] for each in (runs, chosen))
+    by_hand = any("window" in run.meta for run in runs)
+    if by_hand or window != "auto" or max(wholes) > 1.05 * min(wholes) or max(windows) <= 1.25 * min(windows):
+        return chosen, []
+    note = (
+        f"The runs are equally long, but their steady states are not ({min(windows):,} against "
+        f"{max(windows):,} ops), so every op is compared. Signposts can set the window."
+    )
+    return [select(run, ignore_signposts=True) for run in runs], [note]
+
+
+def ops_side(runs: list[Run], metric: str | None) -> Side:
     """The first run's ops, with the times of their counterparts in the other runs."""
-    sides = [_one_run(run, window, metric) for run in runs]
+    sides = [_one_run(run, metric) for run in runs]
     first = sides[0]
     if len(sides) == 1:
         return first
@@ -90,9 +116,9 @@ def pair_ops(one: Side, other: Side) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def benchmarks_side(runs: list[Run], window: str, by: str | None, metric: str | None) -> Side:
+def benchmarks_side(runs: list[Run], by: str | None, metric: str | None) -> Side:
     """Every benchmark of these runs. One that several runs hold gets one sample from each."""
-    tables = [measure(run, window, by, metric).assign(run=number) for number, run in enumerate(runs)]
+    tables = [measure(run, by=by, metric=metric).assign(run=number) for number, run in enumerate(runs)]
     table = pd.concat(tables, ignore_index=True).fillna({"benchmark": "", "metric": "", "unit": ""})
     table["value"] = table["value"].where(np.isfinite(table["value"]))
     table = in_one_unit(table)
@@ -111,7 +137,7 @@ def benchmarks_side(runs: list[Run], window: str, by: str | None, metric: str | 
     samples[owner["item"][~inside], owner["run"][~inside]] = summarise(in_run[~inside]).level
     if inside.any():
         samples[owner["item"][inside], : in_run.shape[1]] = in_run[inside]
-    return Side(runs, items, samples)
+    return Side(runs, items, samples, runs[0].meta.get("window", ""))
 
 
 NS_PER = {
@@ -143,11 +169,10 @@ def in_one_unit(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(value=table["value"] * factor, unit=first)
 
 
-def _one_run(run: Run, window: str, metric: str | None) -> Side:
-    chosen = in_window(run, window)
+def _one_run(chosen: Run, metric: str | None) -> Side:
     ops, passes = chosen.ops, chosen.table("passes")
     if ops.empty:
-        raise WorkbenchError(f"{run.name}: no ops to compare in {chosen.meta['window']}.")
+        raise WorkbenchError(f"{chosen.name}: no ops to compare in {chosen.meta['window']}.")
     measured = measure(chosen, metric=metric)
     samples = _matrix(measured["position"], measured["sample"].rank(method="dense") - 1, measured["value"])
 
@@ -155,11 +180,12 @@ def _one_run(run: Run, window: str, metric: str | None) -> Side:
     # The wait before a pass is idle time, and a very long one is compilation or a stall of the host.
     gaps = parts["gap_ns"].where(~passes["opens_pass"])
     parts["gap_ns"], parts["stall_ns"] = gaps.mask(gaps > COMPILE_GAP_NS), gaps.where(gaps > COMPILE_GAP_NS)
-    items = ops.reindex(columns=[*NOT_TEXT, *TEXT]).astype(dict.fromkeys(TEXT, "str") | {"cores": "Int64"})
+    items = ops.reindex(columns=list(COLUMNS)).astype(COLUMNS)
+    items["attributes_hash"] = pd.util.hash_pandas_object(items["attributes"], index=False)
     # Which processors an op uses is all that tells a device log's nameless ops apart, besides their cores.
     items["processors"] = ops.reindex(columns=PROCESSORS).notna().to_numpy() @ 2 ** np.arange(len(PROCESSORS))
     items = items.assign(lane=_lanes(ops), inside=True, **parts.groupby(passes["position"]).mean())
-    return Side([run], items, samples, chosen.meta["window"], signposts_of(chosen))
+    return Side([chosen], items, samples, chosen.meta["window"], signposts_of(chosen))
 
 
 def _lanes(ops: pd.DataFrame) -> np.ndarray:
@@ -184,10 +210,3 @@ def _matrix(rows: pd.Series, columns: pd.Series, values: pd.Series) -> np.ndarra
     matrix = np.full((row.max(initial=-1) + 1, column.max(initial=0) + 1), np.nan)
     matrix[row, column] = values
     return matrix
-
-
-def repeats_in_words(side: Side) -> str:
-    if len(side.runs) > 1:
-        return counted(len(side.runs), "run")
-    count = side.samples.shape[1]
-    return "1 run" + (f", with {count:,} repeats inside it" if count > 1 else "")

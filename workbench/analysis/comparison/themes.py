@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.comparison.differences import causes
-from workbench.analysis.comparison.result import Comparison, main_ops
+from workbench.analysis.comparison.replacements import stretch_name
+from workbench.analysis.comparison.result import Comparison
 from workbench.analysis.comparison.sides import PROCESSORS
 from workbench.analysis.comparison.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
-from workbench.units import counted
 
 GAINS, LOSSES = (FASTER, REMOVED), (SLOWER, ADDED)
-NO_CAUSE = "nothing recorded"
+NO_CAUSE, REPLACED, EVERY_PROCESSOR = "nothing recorded", "replaced", "every processor"
+# The family of a device log's ops, which have only numbers.
+NAMELESS = "Op"
 OTHER_GAINS, OTHER_LOSSES = "Other gains", "Other losses"
 QUIET = {UNCHANGED: "Unchanged ops", INCONCLUSIVE: "Inconclusive ops"}
 # A processor took part in a change if its own time moved by this share of it.
@@ -33,21 +35,17 @@ def themes(comparison: Comparison) -> tuple[pd.DataFrame, pd.Series]:
 
     The kinds add up to the change of the total. `changed` is that of the kind's largest change.
     """
-    table, change = comparison.table, change_of_each_row(comparison)
+    change = change_of_each_row(comparison)
     changes = comparison.changes[comparison.changes["delta"].notna()]
-    stretch = changes["replacement"]
-    grouped = table[table["replacement"].notna() & comparison.counted]
-    old, new = (stretch.map(main_ops(grouped, side, "replacement")) for side in ("baseline", "candidate"))
-    cause = causes(changes["changed"]).replace("", NO_CAUSE).mask(stretch.notna(), "replaced")
+    cause = causes(changes["changed"]).replace("", NO_CAUSE).mask(changes["replacement"].notna(), REPLACED)
     cause = cause.mask(changes["verdict"].isin([ADDED, REMOVED]), changes["verdict"])
-    keys = pd.DataFrame({"old": old, "new": new, "cause": cause}).astype("str")
-    keys = keys.fillna(dict.fromkeys(["old", "new"], changes["family"]))
+    keys = changes.reindex(columns=["family", "became"]).assign(cause=cause).astype("str")
     keys = keys.mask(changes["verdict"].isin(list(QUIET)), "").assign(verdict=changes["verdict"])
-    kind = keys.groupby(list(keys.columns), sort=False).ngroup()
+    kind = keys.groupby(list(keys.columns), sort=False, dropna=False).ngroup()
 
     of_row = change.map(kind).fillna(-1).astype("int64")
     found = comparison.sums(of_row.to_numpy()).drop(columns="verdict")
-    largest = changes[["name", "changed", "baseline_row", "candidate_row"]].join(keys).groupby(kind).head(1)
+    largest = changes[["name", "changed"]].join(keys).groupby(kind).head(1)
     found = found.join(largest.set_axis(kind[largest.index])).assign(
         places=kind.value_counts(),
         alike=changes["changed"].groupby(kind).nunique() == 1,
@@ -82,36 +80,22 @@ def waterfall_steps(comparison: Comparison, most: int = 10) -> tuple[pd.DataFram
 
 def label(kind: pd.Series) -> str:
     """A kind of change in a few words: `6× LayerNorm: cores`."""
-    if kind["cause"] == "replaced":
-        before, after = (
-            _ops(kind, side, kind[main]) for side, main in (("baseline", "old"), ("candidate", "new"))
-        )
-        return f"{before} → {after}"
-    if kind["verdict"] in (ADDED, REMOVED):
-        side, main = ("candidate", "new") if kind["verdict"] == ADDED else ("baseline", "old")
-        return f"{_ops(kind, side, kind[main])} {kind['verdict']}"
+    if kind["cause"] in (REPLACED, ADDED, REMOVED):
+        name = stretch_name(kind["family"], kind["became"], kind["baseline_ops"], kind["candidate_ops"])
+        return name if kind["cause"] == REPLACED else f"{name} {kind['verdict']}"
     parts = kind["cause"].split(", ")
     why = kind["verdict"] if kind["cause"] == NO_CAUSE else ", ".join(parts[:2]) + "…" * (len(parts) > 2)
-    name = kind["name"] if kind["places"] == 1 and kind["new"] == "Op" else kind["new"]
-    return f"{_ops(kind, 'candidate', name)}: {why}"
-
-
-def _ops(kind: pd.Series, side: str, main: str) -> str:
-    count = kind[f"{side}_ops"]
-    if count > kind["places"]:
-        return f"{counted(count, 'op')} ({main}…)"
-    return main if count == 1 else f"{count:,}× {main}"
+    if kind["places"] > 1:
+        return f"{kind['places']:,}× {kind['family']}: {why}"
+    return f"{kind['name' if kind['family'] == NAMELESS else 'family']}: {why}"
 
 
 def _moved_in(comparison: Comparison, groups: pd.Series, delta: pd.Series) -> pd.Series:
     """The processors whose own time followed the change of each group."""
     before, after = (side[PROCESSORS].groupby(groups).sum(min_count=1) for side in comparison.parts())
     followed = (after - before).reindex(delta.index).div(delta.where(delta != 0), axis=0)
+    took_part = followed >= TOOK_PART
     names = np.array([name.removesuffix("_ns").upper() + ", " for name in PROCESSORS], dtype=object)
-    listed = pd.Series((followed >= TOOK_PART).to_numpy() @ names, index=delta.index, dtype="str").str.rstrip(
-        ", "
-    )
-    listed = listed.str.replace("TRISC0, TRISC1, TRISC2", "TRISC0-2")
-    return listed.mask(
-        (followed >= TOOK_PART).sum(axis=1) == followed.count(axis=1).clip(lower=2), "every processor"
-    )
+    words = pd.Series(took_part.to_numpy() @ names, index=delta.index, dtype="str").str.removesuffix(", ")
+    all_of_several = took_part.sum(axis=1) == followed.count(axis=1).clip(lower=2)
+    return words.str.replace("TRISC0, TRISC1, TRISC2", "TRISC0-2").mask(all_of_several, EVERY_PROCESSOR)

@@ -22,8 +22,8 @@ def waterfall(comparison: Comparison) -> View:
         duration(steps["delta"][rows].sum(), signed=True) for rows in (gains, losses, ~gains & ~losses)
     )
     finding = (
-        f"From {duration(total.baseline)}, gains make {gained}, losses {lost} and changes within noise {rest}, "
-        f"which leaves {duration(total.candidate)}. Click a bar or drag over the scatter to filter the other "
+        f"Gains ({gained}), losses ({lost}) and changes within noise ({rest}) lead from {duration(total.baseline)} "
+        f"to {duration(total.candidate)}. Click a bar or drag over the scatter to filter the other "
         "charts; double-click to clear."
     )
     parts = pd.DataFrame(

@@ -10,6 +10,7 @@ from workbench.analysis.comparison.sides import Side
 from workbench.analysis.comparison.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
 from workbench.units import counted, duration, listed, percent
 from workbench.views.compare import findings, words
+from workbench.views.compare.certainty import certainty
 from workbench.views.view import View
 
 MOST_POINTS = 5
@@ -22,7 +23,7 @@ def overview(comparison: Comparison) -> View:
     finding, points = headline(comparison), []
     if comparison.table["delta"].notna().any():
         found = findings.of_ops(comparison) if comparison.has_ops else findings.of_benchmarks(comparison)
-        points = [*found[: MOST_POINTS - 1], findings.certainty(comparison)]
+        points = [*found, certainty(comparison)]
     if comparison.baseline.runs[0].kind == "sweep":
         status = findings.status_view(comparison)
         finding, points = f"{status.finding} {finding}", [*status.points, *points][:MOST_POINTS]
@@ -35,8 +36,10 @@ def headline(comparison: Comparison) -> str:
     if np.isnan(total.ratio):
         return f"No {comparison.noun} is timed on both sides, so their speed is not compared."
     factor = max(total.ratio, 1 / total.ratio) if total.ratio else np.inf
+    threshold = np.expm1(comparison.evidence.threshold.max())
+    within = f"under the {percent(threshold)} threshold" if factor - 1 <= threshold else "within noise"
     verdict = {
-        UNCHANGED: "Overall the candidate is unchanged",
+        UNCHANGED: "Overall the candidate is unchanged" + (f", {within}" if total.ratio != 1 else ""),
         INCONCLUSIVE: "Overall the difference is inconclusive",
     }.get(total.verdict, f"The candidate is {f'{factor:,.1f}× ' if factor >= 2 else ''}{total.verdict}")
     size = words.change(total.ratio)
@@ -55,16 +58,19 @@ def tally(verdicts: pd.Series) -> str:
 
 
 def _facts(comparison: Comparison) -> dict[str, str]:
-    facts = {"Baseline": _side(comparison.baseline), "Candidate": _side(comparison.candidate)}
+    facts = {"Baseline": side_facts(comparison.baseline), "Candidate": side_facts(comparison.candidate)}
     if len(comparison.table):
         measured = comparison.table["delta"].notna() | ~np.array(comparison.has_ops)
-        facts[comparison.noun.capitalize() + "s"] = tally(comparison.table["verdict"][measured])
+        verdicts = comparison.table["verdict"][measured]
+        alone = verdicts.isin([ADDED, REMOVED])
+        matched = f"{(~alone).sum():,} matched" + (f" ({tally(verdicts[~alone])})" if not alone.all() else "")
+        facts[comparison.noun.capitalize() + "s"] = "; ".join(filter(None, [matched, tally(verdicts[alone])]))
         thresholds = listed(map(percent, np.unique(np.expm1(comparison.evidence.threshold))))
         facts["Threshold"] = f"a change under {thresholds} does not count"
     return facts
 
 
-def _side(side: Side) -> str:
+def side_facts(side: Side) -> str:
     meta = side.runs[0].meta
     files = list(
         dict.fromkeys(Path(file).name for run in side.runs for file in run.meta.get("files", [run.name]))

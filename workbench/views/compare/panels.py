@@ -5,12 +5,14 @@ import pandas as pd
 
 from workbench.analysis.comparison.sides import ns_per
 from workbench.analysis.comparison.verdicts import FASTER, SLOWER
+from workbench.units import TIME_UNITS
 from workbench.views import charts
 from workbench.views.charts import INK, VERDICT_COLOURS, alt
 from workbench.views.compare import words
 
 START, END = "Baseline", "Candidate"
 RANKED = 12
+TOTAL = "#555555"
 ROLLUP_TITLES = {"family": "By op type", "category": "By category", "region": "By region"}
 FIGURES = [
     "label",
@@ -25,10 +27,10 @@ FIGURES = [
     "candidate_id",
 ]
 # With the labels to their left, the charts fill a page of 1,280 pixels.
-LABELS, WIDE = 280, 740
+LABELS, WIDE = 320, 730
 
 
-def dashboard(data: pd.DataFrame, steps: pd.DataFrame) -> "alt.VConcatChart":
+def dashboard(data: pd.DataFrame, steps: pd.DataFrame) -> "alt.ConcatChart":
     rollups = [by for by in ROLLUP_TITLES if data[by].nunique() > 1]
     fields = {"step": "step", "ranking": "change", "timeline": "change"} | {by: by for by in rollups}
     picks = {name: alt.selection_point(name=f"by_{name}", fields=[field]) for name, field in fields.items()}
@@ -51,7 +53,7 @@ def dashboard(data: pd.DataFrame, steps: pd.DataFrame) -> "alt.VConcatChart":
     ]
     if rollups:
         rows.append(alt.hconcat(*(_rollup(others(by), picks[by], by, data) for by in rollups), spacing=14))
-    return alt.vconcat(*rows, data=data, spacing=26)
+    return alt.concat(*rows, data=data, columns=1, align="none", spacing=26)
 
 
 def plain_scatter(rows: pd.DataFrame) -> "alt.LayerChart":
@@ -73,12 +75,13 @@ def plain_scatter(rows: pd.DataFrame) -> "alt.LayerChart":
 
 def _time(field: str, *, signed: bool = False) -> str:
     """A Vega expression that writes a field of nanoseconds in a readable unit."""
-    value, form = f"datum.{field}", "'+.4~r'" if signed else "'.4~r'"
+    value, sign = f"datum.{field}", "+" * signed
     units = "".join(
-        f"abs({value}) >= {size} ? format({value} / {size}, {form}) + ' {symbol}' : "
-        for size, symbol in ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
+        f"abs({value}) >= {size} ? format({value} / {size}, abs({value}) < {10 * size} ? '{sign}.2f' : '{sign}.1f') "
+        f"+ ' {symbol}' : "
+        for size, symbol in TIME_UNITS[:-1]
     )
-    return f"!isValid({value}) ? '–' : {units}format(round({value}), {form}) + ' ns'"
+    return f"!isValid({value}) ? '–' : {units}format({value}, '{sign}.0f') + ' ns'"
 
 
 def _dimmed(pick: "alt.Parameter") -> "alt.Then":
@@ -103,11 +106,14 @@ def _waterfall(
 ) -> "alt.LayerChart":
     order = [START, *steps["step"], END]
     y = alt.Y("step:N", scale=alt.Scale(domain=order, paddingInner=0.2), axis=_names())
-    x = alt.X("from:Q", title=None, axis=charts.time_axis())
+    # Steps that are small beside the totals are seen only on an axis that leaves out zero.
+    close_up = steps["delta"].abs().sum() < 0.3 * steps["baseline"].sum()
+    scale = alt.Scale(zero=False, padding=12) if close_up else alt.Scale()
+    x = alt.X("from:Q", title=None, axis=charts.time_axis(), scale=scale)
     totals = (
         base.transform_aggregate(**{START: "sum(baseline)", END: "sum(candidate)"})
         .transform_fold([START, END], as_=["step", "right"])
-        .transform_calculate(**{"from": "0"}, time=_time("right"))
+        .transform_calculate(**{"from": "datum.right" if close_up else "0"}, time=_time("right"))
         .encode(y=y)
     )
     known = steps[["step", "verdict"]].assign(order=np.arange(len(steps)))
@@ -127,11 +133,11 @@ def _waterfall(
         )
         .encode(y=y, opacity=_dimmed(pick), tooltip=["step:N", "baseline:N", "candidate:N", "time:N"])
     )
-    text = {"align": "left", "dx": 5, "color": INK}
+    text = {"align": "left", "dx": 6, "color": INK}
     # The whole row takes the click, since a small step is thinner than a pointer.
     row = parts.mark_bar(color="transparent").encode(x=alt.value(0), x2=alt.value(WIDE - 60))
     return alt.layer(
-        totals.mark_bar(color="#555555").encode(x=x, x2="right:Q"),
+        totals.mark_bar(color=TOTAL, stroke=TOTAL, strokeWidth=4 * int(close_up)).encode(x=x, x2="right:Q"),
         totals.mark_text(**text, fontWeight="bold").encode(x="right:Q", text="time:N"),
         parts.mark_bar(minBandSize=2, strokeWidth=1).encode(
             x=x, x2="to:Q", color=colour, stroke=_outline(colour)
@@ -169,7 +175,7 @@ def _ranking(base: "alt.Chart", pick: "alt.Parameter", colour: "alt.Color", rows
     return alt.layer(
         top.mark_bar(height=15).encode(x=x, color=colour).add_params(pick),
         top.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q"),
-    ).properties(width=380, height=max(rows, 10) * charts.ROW_HEIGHT, title="Largest changes, with intervals")
+    ).properties(width=370, height=max(rows, 10) * charts.ROW_HEIGHT, title="Largest changes, with intervals")
 
 
 def _square(data: pd.DataFrame, is_time: bool) -> tuple["alt.Chart", "alt.X", "alt.Y"]:
@@ -225,7 +231,7 @@ def _timelines(picks: dict[str, "alt.Parameter"], colour: "alt.Color", data: pd.
             start="datum[datum.side + '_start']", time=_time("length"), net_change=_time("net", signed=True)
         )
         .transform_calculate(end="datum.start + datum.length")
-        .mark_bar(clip=True, stroke="white", strokeWidth=0.15)
+        .mark_bar(clip=True, fillOpacity=alt.expr("datum.change % 2 ? 0.8 : 1"))
         .encode(
             x=alt.X("start:Q", title=None, axis=charts.time_axis(), scale=scale),
             x2="end:Q",
@@ -269,5 +275,5 @@ def _rollup(base: "alt.Chart", pick: "alt.Parameter", by: str, data: pd.DataFram
             tooltip=[f"{by}:N", "baseline:N", "candidate:N", "time:N"],
         )
         .add_params(pick)
-        .properties(width=150, height=alt.Step(charts.ROW_HEIGHT - 2), title=ROLLUP_TITLES[by])
+        .properties(width=190, height=alt.Step(charts.ROW_HEIGHT - 2), title=ROLLUP_TITLES[by])
     )

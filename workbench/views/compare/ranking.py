@@ -1,5 +1,7 @@
 """The largest changes, each with its interval."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -21,12 +23,10 @@ def largest_changes(comparison: Comparison, *, verdict: str = "any") -> View:
     words.need_rows(comparison)
     changes = comparison.changes
     changes = changes[changes["delta"].notna()] if comparison.has_ops else changes
-    noun = "change" if comparison.has_ops else comparison.noun
-    finding = f"Of {counted(len(changes), noun)}: {tally(changes['verdict'])}."
+    finding = f"Of {counted(len(changes), comparison.noun)}: {tally(changes['verdict'])}."
     if comparison.has_ops and (stretches := int(changes["replacement"].count())):
-        finding += (
-            f" A stretch of ops that was replaced, added or removed counts as one; there are {stretches:,}."
-        )
+        parts = f"{counted(len(changes) - stretches, 'single op')} and {counted(stretches, 'stretch', 'stretches')}"
+        finding = f"Of {parts} of ops that changed together: {tally(changes['verdict'])}."
     if verdict != "any":
         changes = changes[changes["verdict"] == verdict]
     rank = changes["verdict"].map({UNCHANGED: 2, INCONCLUSIVE: 1})
@@ -37,10 +37,10 @@ def largest_changes(comparison: Comparison, *, verdict: str = "any") -> View:
     table = pd.concat([rows["name"], words.figures(rows)], axis=1)
     if comparison.has_ops:
         table = pd.concat([words.ids(rows), table], axis=1)
-    if rows["more_repeats"].notna().any():
+    if rows["more_repeats"].head(DRAWN).notna().any():
         table["more_repeats"] = rows["more_repeats"]
     if (rows["changed"] != "").any():
-        table["changed"] = rows["changed"]
+        table["changed"] = rows["changed"].map(partial(words.briefly, most=4))
     drawn = rows[rows["low"].notna()].head(DRAWN)
     notes = [f"The table has the first {LISTED:,}; --format json has every row."] * (len(changes) > LISTED)
     return View(

@@ -11,8 +11,8 @@ from workbench.errors import NothingToShow
 from workbench.units import duration
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
-from workbench.views.compare import words
-from workbench.views.compare.opening import headline
+from workbench.views.compare import findings, words
+from workbench.views.compare.opening import side_facts
 from workbench.views.compare.ranking import ratio_axis
 from workbench.views.view import View
 
@@ -39,15 +39,24 @@ def side_by_side(comparisons: Sequence[Comparison]) -> View:
     finding = f"Against {first.baseline.name}, {best['variant']} does best: {words.change(best['ratio'])} ({best['verdict']})."
     if best["low"] <= second["high"] and second["low"] <= best["high"]:
         finding += f" {second['variant']} ({words.change(second['ratio'])}) is too close to it to call."
-    points = [f"{name}. {headline(each)}" for name, each in zip(names, comparisons, strict=True)]
-    notes = list(
-        dict.fromkeys(note for each in comparisons for note in each.notes if note not in first.notes)
-    )
+    points = [f"{name}: {_in_brief(each)}" for name, each in zip(names, comparisons, strict=True)]
+    facts = {"Baseline": side_facts(first.baseline)}
+    facts |= {name: side_facts(each.candidate) for name, each in zip(names, comparisons, strict=True)}
+    notes = list(dict.fromkeys(note for each in comparisons for note in each.notes))
     if not first.additive and table["matched"].nunique() > 1:
         notes.append(
             f"The variants do not all hold the same {first.noun}s, so their means cover different sets."
         )
-    return View("Which variant is best?", finding, table, lambda: _chart(comparisons, totals), notes, points)
+    return View(
+        "Which variant is best?", finding, table, lambda: _chart(comparisons, totals), notes, points, facts
+    )
+
+
+def _in_brief(comparison: Comparison) -> str:
+    total = comparison.total
+    found = findings.of_ops(comparison) if comparison.has_ops else findings.of_benchmarks(comparison)
+    level = f", {duration(total.candidate)}" if comparison.additive else ""
+    return f"{words.change(total.ratio)} ({total.verdict}){level}. {found[0]}"
 
 
 def variant_names(comparisons: Sequence[Comparison]) -> list[str]:

@@ -4,17 +4,18 @@ import pandas as pd
 
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.sides import PROCESSORS
-from workbench.analysis.comparison.themes import NO_CAUSE, QUIET, themes
+from workbench.analysis.comparison.themes import NO_CAUSE, QUIET, REPLACED, label, themes
 from workbench.analysis.comparison.verdicts import ADDED, FASTER, REMOVED, SLOWER
 from workbench.errors import NothingToShow
 from workbench.units import counted, duration, listed
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
 from workbench.views.compare import words
+from workbench.views.compare.opening import tally
 from workbench.views.view import View
 
-MOST_CAUSES = 12
-RESTRUCTURED = {"replaced": "ops replaced", ADDED: "ops added", REMOVED: "ops removed"}
+MOST_BARS, LISTED = 12, 200
+RESTRUCTURED = {REPLACED: "ops replaced", ADDED: "ops added", REMOVED: "ops removed"}
 PART_NAMES = {
     "brisc_ns": "BRISC (data movement)",
     "ncrisc_ns": "NCRISC (data movement)",
@@ -42,39 +43,32 @@ def causes(comparison: Comparison) -> View:
         "ops whose set-up changed": kinds[matched & ~unexplained],
         "ops with no recorded difference": kinds[unexplained],
     }
-    finding = listed(
-        f"{duration(rows['delta'].sum(), signed=True)} comes from {source}"
-        for source, rows in shares.items()
+    sources = (
+        f"{duration(rows['delta'].sum(), signed=True)} from {name}"
+        for name, rows in shares.items()
         if len(rows)
     )
     cause = kinds["cause"].replace(RESTRUCTURED)
     table = pd.DataFrame(
         {
-            "family": kinds["new"].where(kinds["new"] == kinds["old"], kinds["old"] + " → " + kinds["new"]),
-            "places": kinds["places"],
-            "baseline_ns": kinds["baseline"],
-            "candidate_ns": kinds["candidate"],
-            "delta_ns": kinds["delta"],
-            "time_moved_in": kinds["moved_in"].where(kinds["moved_in"] != ""),
-            "what_changed": kinds["changed"].where(kinds["changed"] != "", cause),
+            "change": [label(kind) for _, kind in kinds.head(LISTED).iterrows()],
+            "baseline_ns": kinds["baseline"].head(LISTED),
+            "candidate_ns": kinds["candidate"].head(LISTED),
         }
+    ).assign(
+        delta_ns=kinds["delta"].head(LISTED),
+        time_moved_in=kinds["moved_in"].where(kinds["moved_in"] != ""),
+        **{"what differs, in the largest": kinds["changed"].where(kinds["changed"] != "", cause)},
     )
-    bars = (
-        kinds["delta"]
-        .groupby([cause, (kinds["delta"] > 0).map({True: SLOWER, False: FASTER}).rename("verdict")])
-        .sum()
-    )
-    largest = bars.abs().groupby("cause").sum().nlargest(MOST_CAUSES).index
-    data = bars.loc[largest].reset_index()
-    notes = ["Where a row's ops changed in several ways, it shows the largest one's."] * int(
-        not kinds["alike"].all()
-    )
+    # The first few causes tell one bar from another.
+    cause = cause.str.replace(r"^((?:[^,]+, ){3}[^,]+), .*", r"\1…", regex=True)
+    bars = kinds["delta"].groupby([cause, _direction(kinds["delta"])]).sum()
+    data = bars.loc[bars.abs().groupby("cause").sum().nlargest(MOST_BARS).index].reset_index()
     return View(
         "Why did it change?",
-        finding + ".",
+        f"The changes beyond noise are {listed(sources)}.",
         table.reset_index(drop=True),
         lambda: _bars(data, "cause", "Time gained or lost, by what differs"),
-        notes,
     )
 
 
@@ -97,10 +91,14 @@ def processors(comparison: Comparison) -> View:
         sentences.append(f"Of the processors, {PART_NAMES[top]} moved most: {words.from_to(own.loc[top])}.")
     if "gap_ns" in table.index:
         sentences.append(f"The gaps between ops: {words.from_to(table.loc['gap_ns'])}.")
+    if "stall_ns" in table.index:
+        sentences.append(
+            "There are waits long enough for compilation, so the gaps may not be those of a warm run."
+        )
     table = table.rename(PART_NAMES).rename_axis("part")
     # Compilation takes seconds, and would flatten every other bar.
     data = table.drop(PART_NAMES["stall_ns"], errors="ignore").reset_index()
-    data["verdict"] = (data["delta"] > 0).map({True: SLOWER, False: FASTER})
+    data["verdict"] = _direction(data["delta"])
     return View(
         "Which processor or gap took the change?",
         " ".join(sentences),
@@ -121,17 +119,28 @@ def rollup(comparison: Comparison, *, by: str = "family") -> View:
             "The runs have no regions. Mark them with tracy.signpost to see the change in each."
         )
     top = sums.iloc[0]
-    counts = listed(f"{n:,} {verdict}" for verdict, n in sums["verdict"].value_counts().items())
-    finding = f"{top[by]} moved most: {words.from_to(top)}. Of {counted(len(sums), noun, noun.replace('y', 'ie') + 's' if by == 'category' else '')}: {counts}."
+    groups = counted(len(sums), noun, "categories" if by == "category" else "")
+    finding = f"{top[by]} moved most: {words.from_to(top)}. Of {groups}: {tally(sums['verdict'])}."
     table = pd.concat([sums[[by, "baseline_ops", "candidate_ops"]], words.figures(sums)], axis=1)
-    data = sums.head(MOST_CAUSES)[[by, "delta", "verdict"]]
+    data = sums.head(MOST_BARS)[[by, "delta", "verdict"]]
     return View(
         f"How did each {noun} change?", finding, table, lambda: _bars(data, by, "Time gained or lost")
     )
 
 
-def _bars(data: pd.DataFrame, label: str, title: str, *, legend: bool = True) -> "alt.Chart":
+def _direction(delta: pd.Series) -> pd.Series:
+    return (delta > 0).map({True: SLOWER, False: FASTER}).rename("verdict")
+
+
+def _bars(data: pd.DataFrame, field: str, title: str, *, legend: bool = True) -> "alt.LayerChart":
+    """Bars to both sides of zero, each with its figure, since the small ones are thinner than a pixel."""
     colour = charts.colours("verdict", VERDICT_COLOURS, data)
-    return charts.ranked_bars(
-        data, label, "delta", title=title, colour=colour if legend else colour.legend(None)
+    bars = charts.ranked_bars(
+        data, field, "delta", title=title, colour=colour if legend else colour.legend(None)
     )
+    net = data.groupby(field, sort=False)["delta"].agg(net="sum", end="max").reset_index()
+    net = net.assign(
+        end=net["end"].clip(lower=0), text=[duration(value, signed=True) for value in net["net"]]
+    )
+    figures = alt.Chart(net).mark_text(align="left", dx=5, color=charts.INK)
+    return bars + figures.encode(x="end:Q", y=alt.Y(f"{field}:N", sort=None), text="text:N")

@@ -6,6 +6,7 @@ import pandas as pd
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.differences import SEPARATOR
 from workbench.analysis.comparison.sides import ns_per
+from workbench.analysis.comparison.themes import NAMELESS
 from workbench.analysis.selection import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow
 from workbench.units import MISSING, duration, percent
@@ -26,7 +27,7 @@ def change(ratio: float) -> str:
 
 
 def interval(low: float, high: float) -> str:
-    return MISSING if np.isnan(low) else f"{change(low)} to {change(high)}"
+    return MISSING if np.isnan(low) else f"{low - 1:+,.1%} to {high - 1:+,.1%}"
 
 
 def amount(value: float, unit: str) -> str:
@@ -37,11 +38,13 @@ def amount(value: float, unit: str) -> str:
     return f"{value:{',.0f' if abs(value) >= 1000 else '.4g'}} {unit}".strip()
 
 
-def from_to(row: pd.Series) -> str:
-    """`9.36 ms → 3.47 ms (-5.89 ms)`."""
-    return (
-        f"{duration(row['baseline'])} → {duration(row['candidate'])} ({duration(row['delta'], signed=True)})"
+def from_to(row: pd.Series, *, share: bool = False) -> str:
+    """`9.36 ms → 3.47 ms (-5.89 ms)`, with `share` also `-63%`."""
+    before, after = (
+        "none" if np.isnan(row[side]) else duration(row[side]) for side in ("baseline", "candidate")
     )
+    size = duration(row["delta"], signed=True) + (f", {change(row['ratio'])}" if share else "")
+    return f"{before} → {after} ({size})"
 
 
 def briefly(changed: str, most: int = 3) -> str:
@@ -82,7 +85,7 @@ def labels(comparison: Comparison, rows: pd.DataFrame) -> pd.Series:
     """A short name for each change, which no other has."""
     if not comparison.has_ops:
         return rows["name"]
-    plain = rows["replacement"].isna() & (rows["family"] != "Op")
+    plain = rows["replacement"].isna() & (rows["family"] != NAMELESS)
     new, old = (ids(rows)[f"{side}_id"].astype("str") for side in ("candidate", "baseline"))
     return rows["name"].mask(plain, rows["family"]) + (", ID " + new).fillna(", old ID " + old)
 
