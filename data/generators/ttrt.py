@@ -71,7 +71,7 @@ def rows_of_test(test, ops, rng, *, loops=3, factor=1.0, cores=64, blank=False):
 
 
 def write_suite(folder: Path, seed=0, *, tests=TESTS, loops=3, slower=(), blank=(), failed=()) -> Path:
-    """`slower` tests take 40% longer on half the cores, `blank` ones lack device data, `failed` ones a report."""
+    """`slower` tests take 40% longer, `blank` ones lack device data, and `failed` ones a report."""
     rng, results = random.Random(seed), []
     for test, ops in tests.items():
         binary = f"{test}.mlir.tmp.ttnn"

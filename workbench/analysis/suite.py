@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
@@ -13,6 +14,9 @@ from workbench.units import listed
 COLLECTED, PARTIAL, MISSING, NOT_RUN = "collected", "partial", "missing", "not run"
 METRIC = "kernel_ns"
 UNKNOWN = "unknown"
+
+# Every view of a suite, and the gate, asks for each test's times.
+_loop_times: WeakKeyDictionary[Run, pd.Series] = WeakKeyDictionary()
 
 
 def is_suite(runs: Sequence[Run]) -> bool:
@@ -29,6 +33,12 @@ def by_test(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 def loop_times(run: Run) -> pd.Series:
     """The device time of each warm loop. A loop with an untimed op has none: a part is not the whole."""
+    if run not in _loop_times:
+        _loop_times[run] = _timed_loops(run)
+    return _loop_times[run]
+
+
+def _timed_loops(run: Run) -> pd.Series:
     if "ops" in run.tables:
         passes = selected(run).table("passes")
         passes = passes[~passes["host"]]

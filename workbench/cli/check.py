@@ -1,23 +1,17 @@
 """`workbench check`: the regression gate."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from workbench.cli.compare import Format, _share
 from workbench.cli.terminal import plain, working
 from workbench.errors import WorkbenchError
 
 app = typer.Typer()
 
 BASELINE, OUTPUT = "Against a baseline", "Output"
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
-    markdown = "markdown"
 
 
 @app.command()
@@ -35,7 +29,10 @@ def check(
         ),
     ] = None,
     threshold: Annotated[
-        str | None, typer.Option(help="The least slowdown that counts, such as 5%.", rich_help_panel=BASELINE)
+        str | None,
+        typer.Option(
+            metavar="PERCENT", help="The least slowdown that counts, such as 5%.", rich_help_panel=BASELINE
+        ),
     ] = None,
     window: Annotated[
         str, typer.Option(help="auto (the steady state) or all.", rich_help_panel=BASELINE)
@@ -48,7 +45,7 @@ def check(
         typer.Option(help="The name it was recorded under in the store.", rich_help_panel=BASELINE),
     ] = None,
     output_format: Annotated[
-        Format, typer.Option("--format", help="What to print.", rich_help_panel=OUTPUT)
+        Format, typer.Option("--format", case_sensitive=False, help="What to print.", rich_help_panel=OUTPUT)
     ] = Format.text,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML.", rich_help_panel=OUTPUT)] = None,
     json: Annotated[Path | None, typer.Option(help="Write JSON.", rich_help_panel=OUTPUT)] = None,
@@ -70,7 +67,7 @@ def check(
         "baseline": baseline,
         "rules": rules,
         "suite": suite,
-        "threshold": share(threshold),
+        "threshold": None if threshold is None else _share(threshold),
         "window": window,
         "machine": machine,
         "benchmark": benchmark,
@@ -111,9 +108,3 @@ def _refuse_overwrite(outputs: list[Path | None], inputs: list[str | Path]) -> N
         if output.resolve() in taken:
             raise WorkbenchError(f"{output} is an input or another output. Name another file.")
         taken.add(output.resolve())
-
-
-def share(text: str | None) -> float | None:
-    if text is None:
-        return None
-    return float(text.rstrip("%")) / 100

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError
 from workbench.model import Note, Run
-from workbench.readers import ops
+from workbench.readers import device, ops, profiler_folder
 from workbench.readers.source import Source
 from workbench.readers.ttrt_results import BinaryResult, is_results, read_results
 
@@ -47,7 +47,10 @@ def read_suite(results_file: Path, binaries: list[Path] | None = None) -> list[R
         names = {ARTIFACTS, *(result.artifacts for result in results.values())} - {"", ".."}
         folders = sorted(child for child in results_file.parent.iterdir() if child.name in names)
         binaries = [binary for folder in folders if folder.is_dir() for binary in _binary_folders(folder)]
-    return _runs(binaries, results, results_file)
+    runs = _runs(binaries, results, results_file)
+    for run in runs[-1:]:
+        run.meta["folders"] = [str(folder) for binary in binaries for folder in (binary, binary.parent)]
+    return runs
 
 
 def is_binary_folder(folder: Path) -> bool:
@@ -127,7 +130,11 @@ def _captures(binary: Path) -> list[Run]:
 
 
 def _with_device_log(run: Run, log: Path) -> Run:
-    return run
+    try:
+        return profiler_folder.join(run, *device.read(Source(log)))
+    except WorkbenchError as error:
+        note = Note(f"The device log was left out. {error}", "skipped_input", 1)
+        return replace(run, notes=[*run.notes, note])
 
 
 def _without_report(binary: str, place: Path) -> Run:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workbench import store
-from workbench.analysis.gate import CheckResult, run_gate
+from workbench.analysis.gate import CheckResult, current, run_gate
 from workbench.analysis.gate.rules import parse_rules
 from workbench.errors import WorkbenchError
 from workbench.files import PathLike
@@ -30,9 +30,9 @@ def check(
 ) -> CheckResult:
     """What `workbench check` does. In pytest: `wb.check(path, baseline=good).assert_passed()`.
 
-    `runs` and `baseline` are runs, files, folders or globs. A history store as `baseline` stands for its recent
-    level, of the `machine` and `benchmark` if it holds several. `rules` is a YAML file and `suite` the names to run
-    from it. `threshold` is the least slowdown that counts, as a share. Bad input raises `WorkbenchError`.
+    `runs` and `baseline` are runs, files, folders or globs. A history store as `baseline` stands for its
+    recent level, of the `machine` and `benchmark` if it holds several. `rules` is a YAML file and `suite` the
+    names to run from it. `threshold` is the least slowdown that counts, as a share.
     """
     if suite and not rules:
         raise WorkbenchError("A suite is a part of a rules file. Give that with --rules.")
@@ -81,8 +81,9 @@ def _baseline(
         return []
     runs = _loaded(paths, "as the baseline")
     # A folder of repeats often holds the candidate too, and a run among its own baseline hides its change.
-    own = {_origin(run) for run in candidate}
-    return [run for run in runs if _origin(run) not in own] or runs
+    own = {_origin(run) for run in current(candidate)}
+    covered = {run.meta.get("test") for run in runs if _origin(run) not in own}
+    return current([run for run in runs if _origin(run) not in own or run.meta.get("test") not in covered])
 
 
 def _origin(run: Run) -> object:

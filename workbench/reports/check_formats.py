@@ -12,7 +12,7 @@ MARKDOWN_ROWS = 50
 
 
 def as_junit(result: CheckResult) -> str:
-    """A test suite per suite, and a test case per check and run. A warning passes, with its text as output."""
+    """A test suite per suite, and a test case per check and run. A warning passes, as output."""
     root = ElementTree.Element("testsuites", {"name": "workbench check", **_counts(result.outcomes)})
     for name, group in groupby(result.outcomes, lambda outcome: outcome.suite):
         outcomes = list(group)

@@ -13,7 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.model import Run
 from workbench.units import listed
 
-__all__ = ["CheckResult", "run_gate"]
+__all__ = ["CheckResult", "current", "run_gate"]
 
 
 def run_gate(
@@ -36,6 +36,11 @@ def run_gate(
     return CheckResult(outcomes, list(runs), list(baseline))
 
 
+def current(runs: Sequence[Run]) -> list[Run]:
+    """The dates inside one PyTorch/XLA file are its history and not repeats, so the newest stands for it."""
+    return list({run.meta.get("path", run) if run.kind == "xla" else run: run for run in runs}.values())
+
+
 def _of_suite(
     suite: Suite, runs: Sequence[Run], baseline: Sequence[Run], window: str, threshold: float | None
 ) -> Iterator[Outcome]:
@@ -45,7 +50,8 @@ def _of_suite(
         yield Outcome("runs", listed(suite.run), "fail", str(nothing))
         return
     integrity = check_integrity(runs, suite.allow)
-    yield from integrity
+    cases_are_judged = baseline or any(rule.table == "cases" for rule in suite.rules)
+    yield from (outcome for outcome in integrity if not (cases_are_judged and outcome.check == "cases"))
     for rule in suite.rules:
         yield from _of_rule(rule, runs, baseline)
     if not baseline:
@@ -86,7 +92,7 @@ def _against(
         message = "The baseline itself fails the integrity checks, so it may hide a slowdown."
         yield Outcome("baseline", listed(damaged), "warning", message)
     if not all(run.kind == "sweep" for run in (*runs, *baseline)):
-        yield from check_speed(runs, baseline, window, threshold)
+        yield from check_speed(current(runs), baseline, window, threshold)
         return
     for run in runs:
         sweeps = set(run.cases["sweep"])

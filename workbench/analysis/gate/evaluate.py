@@ -22,7 +22,7 @@ class NoMatch(Exception):
 
 
 def matcher(pattern: str) -> re.Pattern[str]:
-    """`*` stands for any text and `?` for one character. Brackets are common in names, so they are literal."""
+    """`*` stands for any text and `?` for one character. Brackets, common in names, are literal."""
     return re.compile(fnmatch.translate(pattern.replace("[", "[[]")), re.IGNORECASE)
 
 
@@ -135,7 +135,7 @@ def _no_match(rule: Rule, run: Run, column: str, patterns: Sequence[str]) -> NoM
 
 
 def _figures(rule: Rule, rows: pd.DataFrame) -> pd.Series:
-    """The rule's figure for each group of `per`, by the group's name. It is missing where nothing was measured."""
+    """The rule's figure for each group of `per`. It is missing where nothing was measured."""
     if rule.kind == "pass_rate":
         passed = rows["status"] == "pass"
         values = passed.astype("float64").where(rows["status"].isin(JUDGED))
@@ -145,8 +145,8 @@ def _figures(rule: Rule, rows: pd.DataFrame) -> pd.Series:
         if not pd.api.types.is_numeric_dtype(values):
             raise FormatError(f"{rule.place}: {rule.kind!r} needs numbers, and {rule.column!r} holds text.")
         values = values.astype("float64")
-    if rule.column == "value" and rule.kind != "distinct" and "metric" not in rule.per:
-        if len(metrics := rows["metric"].unique()) > 1:
+        mixed = rule.table == "measurements" and rule.column == "value" and "metric" not in rule.per
+        if mixed and len(metrics := rows["metric"].unique()) > 1:
             raise FormatError(
                 f"{rule.place}: this mixes the metrics {listed(metrics)}. Name one under 'where'."
             )

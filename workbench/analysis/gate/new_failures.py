@@ -29,7 +29,7 @@ def new_failures(run: Run, baseline: Sequence[Run], cases: pd.DataFrame, check: 
     among = f"{counted(compared.nunique(), 'case')} that ran in both"
     if new.empty:
         return Outcome(check, run.name, "pass", f"No new failure among {among}.")
-    reason = new["message"].astype("str").str.split("\n").str[0].astype("str").str[:200]
+    reason = new["message"].astype("str").str.extract(r"^(.{1,200})", expand=False)
     culprits = pd.DataFrame(
         {
             "name": new["name"],

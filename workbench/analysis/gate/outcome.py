@@ -12,6 +12,7 @@ from workbench.units import counted
 Status = Literal["fail", "warning", "skipped", "pass"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "warning", "skipped", "pass")
 DEFAULT_SUITE = "default"
+LINE_LENGTH = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class CheckResult:
         lines = [self.headline]
         for outcome in self.with_status("fail", "warning"):
             lines.append(f"{'FAIL' if outcome.status == 'fail' else 'warn'}  {outcome}")
-            lines += [f"        {detail}" for detail in outcome.details[:most]]
+            lines += [f"        {_shortened(detail)}" for detail in outcome.details[:most]]
             if len(outcome.details) > most:
                 lines.append(f"        ... and {len(outcome.details) - most:,} more")
         return lines
@@ -93,3 +94,7 @@ class CheckResult:
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LINE_LENGTH else text[: LINE_LENGTH - 1] + "…"

@@ -113,8 +113,9 @@ def _rule(value: Value) -> Rule:
     write = duration if is_time else percent if kind == "pass_rate" else _plain
     filters = given["where"].fields() if "where" in given else {}
     where = {name: _texts(wanted) for name, wanted in filters.items()}
-    per = _texts(given.get("per"))
-    subject = " ".join([kind.replace("_", " "), given[kind].text(), *map("|".join, where.values())])
+    per = given["per"].items() if "per" in given else []
+    of = [] if kind in ("pass_rate", "no_new_failures") else [given[kind].text()]
+    subject = " ".join([kind.replace("_", " "), *of, *map("|".join, where.values())])
     return Rule(
         name=text("name") or subject,
         place=value.place,
@@ -125,7 +126,7 @@ def _rule(value: Value) -> Rule:
         write=write,
         run=_texts(given.get("run")),
         where=where,
-        per=list(dict.fromkeys(per)),
+        per=list(dict.fromkeys(item.text() for item in per)),
         window=given["window"].choice(["all", "auto"]) if "window" in given else "all",
         start_signpost=text("start_signpost"),
         end_signpost=text("end_signpost"),
@@ -134,7 +135,7 @@ def _rule(value: Value) -> Rule:
         else None,
         batch=_positive(given["batch"], given["batch"].number()) if "batch" in given else None,
         columns={name: wanted.place for name, wanted in filters.items()}
-        | dict.fromkeys(per, given["per"].place)
+        | {item.text(): item.place for item in per}
         | ({column: given[kind].place} if column else {}),
     )
 

@@ -31,7 +31,7 @@ def starting_rules(runs: Sequence[Run]) -> str:
     suites: dict[str, list[Entry]] = {"post-commit": [], "profiler": []}
     for test, repeats in groups.items():
         for rule in _rules(repeats):
-            scoped = rule | ({"name": f"{test}: {rule['name']}", "run": test} if test else {})
+            scoped = {"name": "", "run": test} | rule if test else rule
             suites["profiler" if "expected" in rule else "post-commit"].append(scoped)
     if not any(suites.values()):
         raise WorkbenchError(f"{listed(run.name for run in runs)}: nothing was measured to write a rule on.")

@@ -31,8 +31,8 @@ def locations(run: Run, *, title: str = "Which MLIR locations take the time?") -
     table = time_by_location(run.ops)
     top = table.iloc[0]
     finding = (
-        f"{top['location']} ({top['ops']}) takes {duration(top['kernel_ns'])}, {percent(top['share'])} of the "
-        f"{duration(table['kernel_ns'].sum())} at {counted(len(table), 'location')}."
+        f"{top['location']} ({top['ops']}) takes {duration(top['kernel_ns'])}, {percent(top['share'])} "
+        f"of the {duration(table['kernel_ns'].sum())} at {counted(len(table), 'location')}."
     )
     unknown = table["calls"][table["location"] == UNKNOWN].sum()
     notes = [f"The compiler recorded no location for {counted(unknown, 'op')}."] if unknown else []
