@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from workbench import hardware
+from workbench import hardware, store
 from workbench.errors import FormatError, WorkbenchError
 from workbench.files import PathLike, asset
 from workbench.model import Note, Run
@@ -32,7 +32,7 @@ from workbench.readers.xla import folder as xla_folder
 from workbench.units import counted, listed
 
 FILE_FORMATS = (ttrt_file, ops, device, sweeps, xla, long_csv)
-FOLDER_FORMATS = (ttrt, profiled_sweep, profiler_folder, xla_folder)
+FOLDER_FORMATS = (store, ttrt, profiled_sweep, profiler_folder, xla_folder)
 
 EXPECTED = (
     "an ops_perf_results CSV (with the columns OP CODE and DEVICE KERNEL DURATION [ns]), a device log, "

@@ -1,0 +1,270 @@
+"""A history's findings as tables: steps, the events they form, the newest runs, and the state of each series."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.history.blame import OPS_COLUMNS, ops_behind
+from workbench.analysis.history.series import KEY, Series, run_table, series_of
+from workbench.analysis.history.tracking import in_order, tracked
+from workbench.errors import WorkbenchError
+from workbench.model import Run
+from workbench.stats.levels import Shift, Step
+
+SLOWER, FASTER = "slower", "faster"
+STANDING, PARTLY_UNDONE, UNDONE, UNCONFIRMED = "standing", "partly undone", "undone", "unconfirmed"
+TOO_FEW, NO_LONGER_RUN = "too few runs", "no longer run"
+CLEAR, LIKELY = "clear", "likely"
+# A step is clear when it is this sure and this many widths of the noise, or when this many series share it.
+CLEAR_CHANCE, CLEAR_WIDTHS, CLEAR_SERIES = 0.95, 4, 3
+MOSTLY_KEPT = 0.75
+# A series that missed this many of its machine's commits has ended, and its findings are old news.
+MISSED_MOMENTS = 10
+MOST_BLAMED = 25
+
+SHIFT = ["series", *KEY, "verdict", "before", "after", "ratio", "size", "first_bad_run", "last_good_run"]
+STEP = [*SHIFT, "place", "status", "remaining", "undone_run", "chance", "noise_widths", "from_run", "to_run"]
+NEWEST = [*SHIFT, "place", "status", "runs", "noise_widths"]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """In the tables, a column ending in `_run` is a place in `runs`, and so a row of `run_table`."""
+
+    runs: list[Run]
+    run_table: pd.DataFrame
+    series: dict[str, Series]
+
+    @cached_property
+    def ended(self) -> set[str]:
+        last = (
+            self.run_table.groupby("machine")["moment"].unique().map(lambda each: set(each[-MISSED_MOMENTS:]))
+        )
+        moments = self.run_table["moment"].to_numpy()
+        return {
+            name for name, each in self.series.items() if moments[each.runs[-1]] not in last[each.machine]
+        }
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """A row per step, in the order of their `event`, the largest first."""
+        rows = [_step(each, step) for each in self.series.values() if each.trend for step in each.trend.steps]
+        steps = pd.DataFrame(rows, columns=STEP).astype(
+            {"size": float, "remaining": float, "first_bad_run": int}
+        )
+        steps.loc[steps["series"].isin(self.ended) & (steps["status"] != UNDONE), ["status", "remaining"]] = (
+            NO_LONGER_RUN,
+            0,
+        )
+        # In the logarithm a doubling and a halving weigh the same, and so do all benchmarks.
+        steps["impact"] = steps["size"].abs() * steps["remaining"]
+        weights = pd.DataFrame(
+            {
+                "cost": steps["impact"].where(steps["verdict"] == SLOWER, 0),
+                "kept": steps["impact"],
+                "size": steps["size"].abs(),
+            }
+        )
+        moment = self.run_table["moment"].to_numpy()[steps["first_bad_run"]]
+        sums = weights.groupby(moment).sum()
+        # An event is a regression if most of what lasts of it is. Those come first.
+        sums["cost"] = sums["cost"].where(sums["cost"] > 0.1 * sums["kept"], 0)
+        order = sums.sort_values(list(sums), ascending=False, kind="stable").index
+        steps = steps.assign(
+            event=order.get_indexer(moment) + 1, regression=sums["cost"][moment].to_numpy() > 0
+        )
+        leads = weights["cost"].where(steps["regression"], weights["kept"])
+        return steps.iloc[np.lexsort([-weights["size"], -leads, steps["event"]])].reset_index(drop=True)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """A row per commit at which any series stepped: standing regressions by impact, then the rest."""
+        groups = self.steps.groupby("event")
+        return pd.DataFrame([self._event(steps) for _, steps in groups], columns=EVENT)
+
+    @cached_property
+    def newest(self) -> pd.DataFrame:
+        """A row per series whose last runs left its level, too recently to be called a step."""
+        rows = [
+            _shift(each, newest)
+            | {"status": UNCONFIRMED, "runs": len(each.runs) - newest.start}
+            | {"noise_widths": abs(newest.size) / each.trend.noise}
+            for name, each in self.series.items()
+            if each.trend and (newest := each.trend.newest) and name not in self.ended
+        ]
+        table = pd.DataFrame(rows, columns=NEWEST).astype({"size": float})
+        return table.iloc[np.lexsort([-table["size"].abs(), table["verdict"] != SLOWER])].reset_index(
+            drop=True
+        )
+
+    @cached_property
+    def states(self) -> pd.DataFrame:
+        """A row per series, the furthest from its best level first."""
+        table = pd.DataFrame([self._state(each) for each in self.series.values()], columns=STATE)
+        return table.sort_values("loss", ascending=False, kind="stable", ignore_index=True)
+
+    @cached_property
+    def creep(self) -> pd.DataFrame:
+        """The series that lost ground to their best level, beyond what their steps explain."""
+        return self.states[self.states["creep_ratio"].notna() & ~self.states["series"].isin(self.ended)]
+
+    @cached_property
+    def ops(self) -> pd.DataFrame:
+        """The ops behind the leading steps and newest runs of ops reports. The newest have no `event`."""
+        shifts = [
+            table[["series", "place", "event"]] for table in (self.newest.assign(event=None), self.steps)
+        ]
+        found = []
+        for name, place, event in pd.concat(shifts).itertuples(index=False):
+            if len(found) < MOST_BLAMED and len(ops := ops_behind(self.runs, self.series[name], place)):
+                found.append(ops.assign(event=event, series=name))
+        return (
+            pd.concat(found, ignore_index=True)
+            if found
+            else pd.DataFrame(columns=[*OPS_COLUMNS, "event", "series"])
+        )
+
+    def _event(self, steps: pd.DataFrame) -> dict[str, Any]:
+        lead = steps.iloc[0]
+        # The step that is placed most surely says best where to bisect.
+        surest = steps.iloc[int(np.argmin(steps["to_run"] - steps["from_run"]))]
+        alike = steps[steps["verdict"] == lead["verdict"]]
+        is_clear = ((alike["chance"] >= CLEAR_CHANCE) & (alike["noise_widths"] >= CLEAR_WIDTHS)).any()
+        statuses = set(alike["status"])
+        return lead[["event", "regression", "verdict", "series", "ratio"]].to_dict() | {
+            "status": lead["status"] if len(statuses - {NO_LONGER_RUN}) <= 1 else PARTLY_UNDONE,
+            "confidence": CLEAR if is_clear or len(alike) >= CLEAR_SERIES else LIKELY,
+            "slower": int((steps["verdict"] == SLOWER).sum()),
+            "faster": int((steps["verdict"] == FASTER).sum()),
+            "impact": alike["impact"].sum(),
+            "undone_run": alike["undone_run"].max() if statuses == {UNDONE} else None,
+            **surest[["last_good_run", "first_bad_run", "from_run", "to_run"]],
+            "remark": " ".join(self._remarks(alike, surest["last_good_run"], surest["first_bad_run"])),
+        }
+
+    def _remarks(self, steps: pd.DataFrame, good: int, bad: int) -> Iterator[str]:
+        """Reasons to look elsewhere than at the commit."""
+        before, after = self.runs[good].meta, self.runs[bad].meta
+        if after.get("commit") and before.get("commit") == after["commit"]:
+            yield "Both sides ran the same commit, so the cause is not in the code."
+        for key, noun in (("arch", "chip"), ("clock_mhz", "clock in MHz"), ("mode", "profiler mode")):
+            if before.get(key) != after.get(key):
+                yield f"The {noun} changed here, from {before.get(key) or 'none'} to {after.get(key) or 'none'}."
+        if after["recorded_kind"] in ("ops", "device") and _is_damaged(self.runs[bad]) != _is_damaged(
+            self.runs[good]
+        ):
+            yield "One side lost device data, so its time is incomplete."
+        if len(steps) >= max(CLEAR_SERIES + 1, len(self.series) / 2):
+            yield "Most series moved together: check the machine and dependencies too."
+
+    def _state(self, series: Series) -> dict[str, Any]:
+        row = _identity(series) | {"runs": len(series.runs), "latest": series.values[-1], "status": TOO_FEW}
+        if not (trend := series.trend):
+            return row
+        best = trend.from_best
+        standing = any(series.is_worse(step.size) and step.remaining for step in trend.steps)
+        reasons = {
+            NO_LONGER_RUN: series.name in self.ended,
+            "newest runs slower": trend.newest and series.is_worse(trend.newest.size),
+            "regressed": standing and best.size,
+            "creeping": trend.creep,
+            "improved": any(step.remaining for step in trend.steps),
+            "steady": True,
+        }
+        return row | {
+            "status": next(status for status, applies in reasons.items() if applies),
+            "level": best.after,
+            "best": best.before,
+            "ratio": _ratio(best.before, best.after),
+            "loss": abs(best.size),
+            "best_run": series.runs[best.start],
+            "creep_ratio": np.exp(trend.creep) if trend.creep else np.nan,
+            "noise": trend.noise,
+            "steps": len(trend.steps),
+            "spikes": int(trend.spikes.sum()),
+        }
+
+
+EVENT = [
+    "event",
+    "regression",
+    "verdict",
+    "status",
+    "confidence",
+    "series",
+    "ratio",
+    "slower",
+    "faster",
+    "impact",
+]
+EVENT += ["last_good_run", "first_bad_run", "from_run", "to_run", "undone_run", "remark"]
+STATE = [
+    "series",
+    *KEY,
+    "higher_is_better",
+    "status",
+    "runs",
+    "latest",
+    "level",
+    "best",
+    "ratio",
+    "loss",
+    "best_run",
+]
+STATE += ["creep_ratio", "noise", "steps", "spikes"]
+
+
+def history_of(runs: Run | Sequence[Run]) -> History:
+    """The findings in runs of any format. Every view asks, so the last few answers are kept."""
+    return _history((runs,) if isinstance(runs, Run) else tuple(runs))
+
+
+@lru_cache(maxsize=4)
+def _history(given: tuple[Run, ...]) -> History:
+    runs = in_order([run for run in map(tracked, given) if len(run.measurements)])
+    if not runs:
+        raise WorkbenchError("There are no measurements to follow. Add runs with `workbench record`.")
+    table = run_table(runs)
+    return History(runs, table, {each.name: each for each in series_of(runs, table)})
+
+
+def _is_damaged(run: Run) -> bool:
+    return any(getattr(note, "fault", None) in ("no_device_data", "lost_markers") for note in run.notes)
+
+
+def _identity(series: Series) -> dict[str, Any]:
+    return {"series": series.name} | {key: getattr(series, key) for key in (*KEY, "higher_is_better")}
+
+
+def _ratio(before: float, after: float) -> float:
+    return after / before if before > 0 and after >= 0 else np.nan
+
+
+def _shift(series: Series, shift: Shift) -> dict[str, Any]:
+    return _identity(series) | {
+        "verdict": SLOWER if series.is_worse(shift.size) else FASTER,
+        "before": shift.before,
+        "after": shift.after,
+        "ratio": _ratio(shift.before, shift.after),
+        "size": shift.size,
+        "place": shift.start,
+        "first_bad_run": series.runs[shift.start],
+        "last_good_run": series.runs[shift.start - 1],
+    }
+
+
+def _step(series: Series, step: Step) -> dict[str, Any]:
+    change = step.change
+    return _shift(series, step) | {
+        "status": STANDING if step.remaining >= MOSTLY_KEPT else PARTLY_UNDONE if step.remaining else UNDONE,
+        "remaining": step.remaining,
+        "undone_run": None if step.undone_at is None else series.runs[step.undone_at],
+        "chance": change.chance,
+        "noise_widths": abs(step.size) / step.noise,
+        "from_run": series.runs[change.earliest - 1],
+        "to_run": series.runs[change.latest],
+    }

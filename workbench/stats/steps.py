@@ -1,0 +1,189 @@
+"""Where a noisy series moves to a new level. docs/history.md explains the method.
+
+The series is taken as a hidden level that rarely jumps, seen through noise whose shape is learnt from the series
+itself. Summing over every way to place the jumps gives each point its chance of starting a new level.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from workbench.errors import WorkbenchError
+from workbench.stats.noise import Noise, first_noise, fitted_noise
+
+# A shorter excursion is a spike.
+LEAST_RUNS = 4
+LEAST_POINTS = 2 * LEAST_RUNS
+LEAST_SIZE = 0.01
+# Of all pairs of a run before and a run after, four in five must lie the way of the step (Cliff's delta).
+LEAST_APART = 0.6
+# A step is reported at this chance that the level jumped within REACH points of it.
+LEAST_CHANCE, REACH = 0.6, 5
+
+# Beforehand: one run in a hundred starts a new level, and a jump far under twice the noise is no jump.
+JUMP_RATE, JUMP_SCALE = 0.01, 2.0
+# The noise may be four times as wide for a while. It changes so at one jump in ten, and rarely otherwise.
+LOUDNESS = np.array([[1.0], [4.0]])
+LOUDNESS_AT_JUMP, LOUDNESS_RATE = 0.1, 0.005
+
+# Levels are tried this many to a width of the noise.
+GRID, MOST_LEVELS = 3, 500
+# A long series is taken in overlapping stretches, so the time grows with its length and no faster.
+STRETCH, OVERLAP = 500, 50
+
+
+@dataclass(frozen=True)
+class Change:
+    """The first point of a new level. Nine times in ten, the true one lies from `earliest` to `latest`."""
+
+    index: int
+    chance: float
+    earliest: int
+    latest: int
+
+
+def find_steps(values: Iterable[float]) -> list[int]:
+    """The 0-based index of the first point of each new level, in values that are oldest first.
+
+    Missing values are passed over. A level lasts at least four points and differs from the last by 1% or more,
+    so a spike is no step, and fewer than eight points have none.
+    """
+    import pandas as pd
+
+    try:
+        series = pd.Series(list(values), dtype="Float64").to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise WorkbenchError("find_steps takes one flat list of numbers.") from error
+    known = np.flatnonzero(np.isfinite(series))
+    return [int(known[change.index]) for change in find_changes(relative(series[known]))]
+
+
+def relative(values: np.ndarray) -> np.ndarray:
+    """The values on a scale where a difference of 0.01 is 1%."""
+    if (values > 0).all():
+        return np.log(values)
+    # Like the logarithm for large values, and smooth through zero.
+    typical = np.quantile(np.abs(values[values != 0]), 0.5, method="lower") if values.any() else 1.0
+    with np.errstate(over="ignore"):
+        return np.arcsinh(np.clip(values / typical, -1e300, 1e300))
+
+
+def find_changes(x: np.ndarray) -> list[Change]:
+    """The changes of level in finite values on the `relative` scale."""
+    if len(x) < LEAST_POINTS:
+        return []
+    chances = np.zeros(len(x))
+    for start, end in pairwise(np.linspace(0, len(x), -(-len(x) // STRETCH) + 1).astype(int)):
+        low = max(0, start - OVERLAP)
+        chances[start:end] = _settled_chances(x[low : end + OVERLAP])[start - low : end - low]
+    changes = _likely(chances)
+    return [changes[cut] for cut in _distinct(x, sorted(changes))]
+
+
+def residuals(x: np.ndarray, cuts: Sequence[int]) -> np.ndarray:
+    return np.concatenate([part - np.median(part) for part in np.split(x, cuts) if len(part)])
+
+
+def _settled_chances(x: np.ndarray) -> np.ndarray:
+    """The levels tell what the noise is, and the noise where the levels are. Three rounds settle both."""
+    chances, cuts = _jump_chances(x, first_noise(x)), None
+    for _ in range(2):
+        if cuts == (cuts := _working_cuts(chances)):
+            break
+        chances = _jump_chances(x, fitted_noise(residuals(x, cuts)))
+    return chances
+
+
+def _working_cuts(chances: np.ndarray) -> list[int]:
+    """The likely jumps, and one more wherever stray chances add up to one: else a slope would pass for noise."""
+    likely, stray = _likely(chances), chances.copy()
+    for cut in likely:
+        stray[max(0, cut - REACH) : cut + REACH + 1] = 0
+    return sorted({*likely, *np.searchsorted(np.cumsum(stray), np.arange(1, stray.sum())).tolist()})
+
+
+def _levels(x: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
+    """A grid around wherever the series stays, and its spacing, which widens if the series roams far."""
+    stays = np.sort(sliding_window_view(x, LEAST_RUNS))[:, 1:-1]
+    while True:
+        grid = np.unique(np.unique(np.round(stays / spacing))[:, None] + np.arange(-GRID, GRID + 1))
+        if len(grid) <= MOST_LEVELS:
+            return grid * spacing, spacing
+        spacing *= 1.5
+
+
+def _jump_chances(x: np.ndarray, noise: Noise) -> np.ndarray:
+    """For each point, the chance that a level starts there: the forward-backward algorithm.
+
+    A state is a level and a loudness of the noise. A change of loudness alone is no jump.
+    """
+    levels, spacing = _levels(x, noise.width / GRID)
+    widths = spacing * GRID * LOUDNESS
+    fits = noise.weight * (noise.log_density((x[:, None, None] - levels) / widths) - np.log(widths))
+    # Johnson and Rossell's inverse moment prior: nothing near zero, and a tail that allows any size.
+    scale = max(JUMP_SCALE * spacing * GRID, LEAST_SIZE)
+    closeness = (scale / np.maximum(np.abs(levels[:, None] - levels), spacing / 100)) ** 2
+    jumps = JUMP_RATE * spacing / (scale * np.sqrt(np.pi)) * closeness * np.exp(-closeness) + 1e-200
+
+    # Row 0 runs forwards and row 1 backwards. All are logarithms, by points passed, loudness and level.
+    totals = np.pad(np.cumsum([fits, fits[::-1]], axis=1), [(0, 0), (1, 0), (0, 0), (0, 0)])
+    ending, starting, jumping = (np.full_like(totals, -np.inf) for _ in range(3))
+    starting[:, 0] = np.log([[1], [LOUDNESS_AT_JUMP]])
+    so_far = ending[:, :1]
+    # No state ends within LEAST_RUNS points of its start, so that many points can be taken at once.
+    for low in range(LEAST_RUNS, len(x) + 1, LEAST_RUNS):
+        now = slice(low, min(low + LEAST_RUNS, len(x) + 1))
+        then = slice(now.start - LEAST_RUNS, now.stop - LEAST_RUNS)
+        opened = np.concatenate([so_far[:, -1:], starting[:, then] - totals[:, then]], axis=1)
+        so_far = np.logaddexp.accumulate(opened, axis=1)[:, 1:]
+        ending[:, now] = so_far + totals[:, now]
+        top = ending[:, now].max(axis=(2, 3), keepdims=True)
+        ended = np.exp(ending[:, now] - top)
+        moved = (ended.reshape(-1, len(levels)) @ jumps).reshape(ended.shape)
+        moved = moved + LOUDNESS_AT_JUMP * moved[:, :, ::-1]
+        jumping[:, now] = np.log(moved) + top
+        starting[:, now] = np.log(moved + LOUDNESS_RATE * ended[:, :, ::-1]) + top
+    whole = np.logaddexp.reduce((ending[0, -1] + starting[1, 0]).ravel())
+    return np.exp(jumping[0] + ending[1, ::-1] - whole).sum(axis=(1, 2))[:-1]
+
+
+def _likely(chances: np.ndarray) -> dict[int, Change]:
+    """The likeliest point of each neighbourhood that probably holds a jump."""
+    left, changes = chances.copy(), {}
+    for cut in np.argsort(-chances, kind="stable")[: np.count_nonzero(chances > 0.01)].tolist():
+        held = left[max(0, cut - REACH) : cut + REACH + 1].sum()
+        if left[cut] and held >= LEAST_CHANCE:
+            # A chance well over one is two jumps, and the second keeps its share.
+            reach = LEAST_RUNS - 1 if held > 1 + LEAST_CHANCE else REACH
+            low = max(0, cut - reach)
+            near = left[low : cut + reach + 1]
+            earliest, latest = (low + np.searchsorted(np.cumsum(near) / near.sum(), [0.05, 0.95])).tolist()
+            changes[cut] = Change(cut, min(float(near.sum()), 1.0), min(earliest, cut), max(latest, cut))
+            near[:] = 0
+    return changes
+
+
+def _distinct(x: np.ndarray, cuts: list[int]) -> list[int]:
+    """Drop the weakest cut until all neighbouring levels differ, in their medians and in most of their runs."""
+
+    def strength(i: int) -> float:
+        before, after = x[bounds[i - 1] : bounds[i]], x[bounds[i] : bounds[i + 1]]
+        low, high = np.median(before), np.median(after)
+        size = (abs(high - low) + 1e-12) / np.log1p(LEAST_SIZE)
+        apart = abs(np.sign(before[-OVERLAP:, None] - after[:OVERLAP]).mean()) / LEAST_APART
+        # Three spikes and an ordinary run are not a level of four.
+        held = min(
+            np.sum(abs(before - low) < abs(before - high)), np.sum(abs(after - high) < abs(after - low))
+        )
+        return min(size, apart, held / LEAST_RUNS)
+
+    bounds = [0, *cuts, len(x)]
+    strengths = [np.inf, *map(strength, range(1, len(bounds) - 1)), np.inf]
+    while strengths[weakest := int(np.argmin(strengths))] < 1:
+        del bounds[weakest], strengths[weakest]
+        for i in {weakest - 1, weakest} - {0, len(bounds) - 1}:
+            strengths[i] = strength(i)
+    return bounds[1:-1]
