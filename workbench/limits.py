@@ -15,3 +15,5 @@ SWEEP_CASES = 1_000_000
 # The argument combinations of one shape are listed even where only one of them is drawn.
 SWEEP_COMBINATIONS = 100_000
 SWEEP_PARAMETERS = 2_000
+# A row of a device log has about 150 bytes.
+LINE_BYTES = 2**20

@@ -1,14 +1,16 @@
 """tt-metal's device profiler log, `profile_log_device.csv`, of every generation."""
 
+import threading
+from importlib import import_module
+
 from workbench.errors import FormatError
 from workbench.model import Run
-from workbench.readers.device import damage, spans
+from workbench.readers.device import spans
 from workbench.readers.device.dispatch import assign_commands
 from workbench.readers.device.executions import find_executions
 from workbench.readers.device.launches import survey
 from workbench.readers.device.layout import CLOCK, REQUIRED, find_layout
 from workbench.readers.device.markers import Markers
-from workbench.readers.device.tables import Tables
 from workbench.readers.source import Source
 from workbench.readers.tabular import find_header
 
@@ -18,8 +20,17 @@ def matches(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Run]:
-    markers = Markers(find_layout(source))
-    found = survey(markers)
+    # Importing pandas takes as long as a million markers, which are parsed without it and outside the GIL.
+    importing = threading.Thread(target=import_module, args=["pandas"])
+    importing.start()
+    try:
+        markers = Markers(find_layout(source))
+        found = survey(markers)
+    finally:
+        importing.join()
+    from workbench.readers.device.damage import coverage, notes_on
+    from workbench.readers.device.tables import Tables, ops_table
+
     if not found.counts["markers"]:
         raise FormatError(
             f"{source.path}, line {found.lines['unreadable'].min()}: no row has a readable core, time and type. "
@@ -29,10 +40,10 @@ def read(source: Source) -> list[Run]:
     cores = spans.core_spans(markers, found.launches, row)
     columns = spans.op_columns(markers, found, cores, row, call)
     commands, figures, unseen_programs = assign_commands(found.commands, columns)
-    ops = spans.as_table(columns | figures, markers.ns_per_cycle)
+    ops = ops_table(columns | figures, markers.ns_per_cycle)
 
     meta = markers.layout.meta | found.counts | {"files": [str(source.path)], "path": str(source.path)}
-    meta |= {"coverage": damage.coverage(found), "dispatch_cores": int((found.roles > 0).sum())}
+    meta |= {"coverage": coverage(found), "dispatch_cores": int((found.roles > 0).sum())}
     if meta["dispatch_cores"]:
         meta["mode"] = "dispatch cores profiled"
     if source.time:
@@ -40,7 +51,7 @@ def read(source: Source) -> list[Run]:
     tables = Tables(markers, row, found.offsets, cores, found.roles, commands).by_name(
         has_events=bool(meta["events"])
     )
-    notes = damage.notes_on(markers, found, ops, unseen_programs)
+    notes = notes_on(markers, found, ops, unseen_programs)
     return [Run(_name(source), "device", {"ops": ops, **tables}, meta, notes)]
 
 

@@ -1,7 +1,6 @@
 """Grouping and ordering of whole arrays."""
 
 import numpy as np
-import pandas as pd
 
 
 def firsts(*keys: np.ndarray) -> np.ndarray:
@@ -14,12 +13,17 @@ def firsts(*keys: np.ndarray) -> np.ndarray:
 
 
 def numbered(*keys: np.ndarray) -> tuple[np.ndarray, int]:
-    """A number from 0 for each distinct combination of small non-negative keys, and how many there are."""
+    """The rank from 0 of each distinct combination of small non-negative keys, and how many there are."""
     combined = keys[0].astype(np.int64)
     for key in keys[1:]:
         combined = combined * (int(key.max(initial=0)) + 1) + key
-    codes, distinct = pd.factorize(combined)
-    return codes, len(distinct)
+    size = int(combined.max(initial=0)) + 1
+    if size > 4 * len(combined):
+        distinct, codes = np.unique(combined, return_inverse=True)
+        return codes, len(distinct)
+    is_used = np.zeros(size, bool)
+    is_used[combined] = True
+    return (is_used.cumsum() - 1).take(combined), int(np.count_nonzero(is_used))
 
 
 def stable_order(key: np.ndarray) -> np.ndarray:

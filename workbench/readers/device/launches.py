@@ -10,14 +10,13 @@ from workbench.readers.device import labels
 from workbench.readers.device.arrays import firsts
 from workbench.readers.device.dispatch import commands_of
 from workbench.readers.device.labels import END, FW_END, FW_START, KERNEL_END, KERNEL_START, START, WORKER
-from workbench.readers.device.markers import COUNTER_RANGE, Markers
+from workbench.readers.device.markers import COUNTER_RANGE, THREADS, Markers
 from workbench.readers.device.pairing import NONE, Paired, pair
 
 # A processor has room for this many markers of its own in one launch.
 BUFFER_MARKERS = 250
 SPANS = {"fw": (FW_START, FW_END), "kernel": (KERNEL_START, KERNEL_END)}
 LONGEST_ZONE = COUNTER_RANGE // 2
-THREADS = 2
 
 Columns = dict[str, np.ndarray]
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from workbench import hardware
+from workbench import hardware, limits
 from workbench.errors import FormatError
 from workbench.readers.cells import first_rounded, parse_numbers
 from workbench.readers.source import Source
-from workbench.readers.tabular import Header, find_header, scan_table, trimmed
+from workbench.readers.tabular import Header, find_header
 
-BATCH_ROWS = 2**17
 REQUIRED = ("core_x", "core_y", "RISC processor type")
 # Each field's type, and its keys in the generations. Ids are floats since a resaved file spells 1 as 1.0.
 FIELDS: dict[str, tuple[Any, tuple[str, ...]]] = {
@@ -40,6 +39,14 @@ NO_ROWS = (
 
 
 @dataclass(frozen=True)
+class Block:
+    """Some whole rows of a log. `cut` says that the last of them is cut short, whether it is kept or not."""
+
+    text: bytes
+    cut: bool = False
+
+
+@dataclass(frozen=True)
 class Layout:
     source: Source
     header: Header
@@ -50,57 +57,84 @@ class Layout:
     untouched: bool
     swapped: bool
 
-    def batches(self, *fields: str) -> Iterator[pl.DataFrame]:
-        """The rows with their `line`. A field that is absent or unreadable is null."""
+    def blocks(self) -> Iterator[Block]:
+        """The rows below the header. Given a path, polars would map the whole file into memory."""
+        source = self.source
+        is_plain = source.encoding == "utf_8" and b"\n" in source.head_bytes
+        above, rest, before = self.header.first_line - 1, b"", b""
+        for chunk in source._chunks(limits.TABLE_BYTES) if is_plain else [source.text().encode()]:
+            if len(rest) > limits.LINE_BYTES:
+                raise FormatError(f"{source.path}: a line is over the limit of {limits.LINE_BYTES >> 20} MB.")
+            if not (end := chunk.rfind(b"\n") + 1):
+                rest += chunk
+                continue
+            text, rest = b"".join([rest, memoryview(chunk)[:end]]), chunk[end:]
+            if above:
+                *skipped, text = text.split(b"\n", above)
+                above -= len(skipped)
+            if text:
+                before = text[text.rfind(b"\n", 0, -1) + 1 :]
+                yield Block(text)
+        if rest and not above:
+            yield self._last_block(before, rest)
+
+    def _last_block(self, before: bytes, last: bytes) -> Block:
+        """A row with no line end may be whole, cut after its marker, or cut within it."""
+        rows = _cells([line.decode(errors="replace").strip("\r\n") for line in (before, last)], self.header)
+        if len(rows) < 2:
+            return Block(last)
+        needed = max(self.header.keys.index(key) for field, key in self.keys.items() if field != "meta")
+        if len(rows[1]) < len(rows[0]):
+            return Block(last if len(rows[1]) > needed + 1 else b"\n", cut=True)
+        # The oldest logs end each row with the time.
+        ends_in_time = self.header.keys[-1] == self.keys["cycle"]
+        cut = ends_in_time and len(rows[1][-1].strip()) < len(rows[0][-1].strip())
+        return Block(b"\n" if cut else last, cut)
+
+    def parse(self, block: Block, *fields: str) -> pl.DataFrame:
+        """A row for each line of the block. A field that is absent or unreadable is null."""
         keys = {field: self.keys[field] for field in fields if field in self.keys}
-        types = {field: FIELDS[field][0] for field in fields}
-        absent = [pl.lit(None, types[field]).alias(field) for field in fields if field not in keys]
+        absent = [pl.lit(None, FIELDS[field][0]).alias(field) for field in fields if field not in keys]
+        typed = {key: FIELDS[field][0] for field, key in keys.items() if self.untouched}
+        rows = pl.scan_csv(
+            block.text,
+            separator=self.header.separator,
+            has_header=False,
+            schema=dict.fromkeys(self.header.keys, pl.String) | typed,
+            quote_char=None if self.untouched else '"',
+            encoding="utf8-lossy",
+            ignore_errors=True,
+            truncate_ragged_lines=True,
+            extra_columns="ignore",
+            missing_columns="insert",
+            raise_if_empty=False,
+        )
         try:
             if self.untouched:
-                schema = dict.fromkeys(self.header.keys, pl.String) | {k: types[f] for f, k in keys.items()}
-                rows = scan_table(
-                    self.source, self.header, schema=schema, quote_char=None, ignore_errors=True
-                )
-                yield from rows.select("line", *absent, **keys).collect_batches(chunk_size=BATCH_ROWS)
-                return
-            rows = scan_table(self.source, self.header).select("line", *map(trimmed, keys.values()))
-            for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
-                yield self._respelled(batch, keys).with_columns(absent)
+                return rows.select(*absent, **keys).collect()
+            text = rows.select(pl.col(keys.values()).str.strip_chars(' \t\r"').replace("", None)).collect()
         except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).split("\n")[0][:200]
             raise FormatError(f"{self.source.path}: cannot be read as CSV ({cause}).") from error
+        return self._respelled(text, keys).with_columns(absent)
 
     def _respelled(self, text: pl.DataFrame, keys: dict[str, str]) -> pl.DataFrame:
-        """The fields of a batch that a spreadsheet or a script has saved again."""
+        """The fields of rows that a spreadsheet or a script has saved again."""
+        text = text.with_row_index("line", self.header.first_line)
         if place := first_rounded(text, keys["cycle"], self.source, self.header):
             raise FormatError(f"{place}, so the timings are lost. Use the file as the profiler wrote it.")
         numbers = [key for field, key in keys.items() if FIELDS[field][0] != pl.String]
         parsed, _ = parse_numbers(text, self.source, self.header, numbers, whole=True)
         # A payload has 64 bits, more than a float holds, so plain digits are read from the text.
-        return parsed.select(
-            "line",
-            **{
-                field: pl.coalesce(
-                    text[key].cast(FIELDS[field][0], strict=False),
-                    pl.col(key).cast(FIELDS[field][0], strict=False),
-                )
+        return pl.DataFrame(
+            [
+                text[key]
+                .cast(FIELDS[field][0], strict=False)
+                .fill_null(parsed[key].cast(FIELDS[field][0], strict=False))
+                .alias(field)
                 for field, key in keys.items()
-            },
+            ]
         )
-
-    def last_line(self) -> tuple[bool, bool]:
-        """Whether the file ends in the middle of a row, and whether that row's marker is lost with it."""
-        tail = self.source.tail.decode("ascii", "ignore").replace("\0", "").replace("\r", "\n")
-        if tail.endswith("\n") or len(rows := _cells(tail.split("\n")[1:], self.header)[-2:]) < 2:
-            return False, False
-        before, last = rows
-        needed = max(self.header.keys.index(k) for f, k in self.keys.items() if f != "meta")
-        if len(last) < len(before):
-            return True, len(last) <= needed + 1
-        # The oldest logs end each row with the time.
-        ends_in_time = self.header.keys[-1] == self.keys["cycle"]
-        cut = ends_in_time and len(last[-1].strip()) < len(before[-1].strip())
-        return cut, cut
 
 
 def find_layout(source: Source) -> Layout:

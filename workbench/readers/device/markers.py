@@ -1,30 +1,33 @@
 """A log's markers as small numbers, filed by core so that a few cores at a time can be put in time order.
 
 Rows come in any order, so no zone is certain before the last row. The markers therefore wait in a spool,
-24 bytes each, which moves to a temporary file when it grows.
+20 bytes each, which moves to a temporary file when it grows.
 """
 
+import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from workbench.errors import FormatError
 from workbench.readers.device import labels
-from workbench.readers.device.arrays import firsts, packed, stable_order
-from workbench.readers.device.layout import FIELDS, NO_ROWS, Layout
+from workbench.readers.device.arrays import firsts, one_of, packed
+from workbench.readers.device.batches import COLUMNS, CORE_BITS, Batch, read_batch
+from workbench.readers.device.layout import NO_ROWS, Layout
 
-PART_MARKERS = 2**17
-SPOOL_BYTES = 2**26
+THREADS = min(4, os.cpu_count() or 1)
+PART_MARKERS = 2**16
+SPOOL_BYTES = 2**25
 COUNTER_RANGE = 2**44
 # Times pass through floats, which are exact up to here: 100 days at 1 GHz.
 LATEST_CYCLE = 2**53
-COLUMNS = {"cycle": np.int64, "core": np.int32, "label": np.int32, "call": np.int32, "line": np.uint32}
 
 
 @dataclass(frozen=True)
@@ -41,27 +44,15 @@ class Part:
     unreadable_lines: np.ndarray
 
 
-class _Distinct:
-    """Numbers the distinct values of some columns, so that text is cleaned once a value, not once a row."""
+@dataclass(frozen=True)
+class _Filed:
+    """Where a batch is in the spool, where each core starts in it, and the log's numbers for its own."""
 
-    def __init__(self, *columns: str) -> None:
-        self.columns = columns
-        self.numbers: dict[int, int] = {}
-        self.rows: list[pl.DataFrame] = []
-
-    def number(self, batch: pl.DataFrame) -> np.ndarray:
-        values = batch.select(self.columns)
-        codes, hashes = pd.factorize(values.hash_rows().to_numpy())
-        known = len(self.numbers)
-        numbers = np.array([self.numbers.setdefault(h, len(self.numbers)) for h in hashes.tolist()], np.int32)
-        if len(self.numbers) > known:
-            example = np.empty(len(hashes), np.int64)
-            example[codes] = np.arange(len(codes))
-            self.rows.append(values[example[numbers >= known]])
-        return numbers.take(codes)
-
-    def table(self) -> pl.DataFrame:
-        return pl.concat(self.rows, rechunk=True)
+    offset: int
+    starts: np.ndarray
+    first_line: int
+    label: np.ndarray
+    call: np.ndarray
 
 
 class Markers:
@@ -73,122 +64,108 @@ class Markers:
         self._spool = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115 (it lives as long as the run)
         self._lock = threading.Lock()
         weakref.finalize(self, self._spool.close)
-        # For each batch: where it starts in the spool, and where each core starts in it.
-        self._batches: list[tuple[int, np.ndarray]] = []
-        self._extremes: list[np.ndarray] = []
-        self._totals: list[pl.DataFrame] = []
-        self.cut_line: int | None = None
+        batches, offsets = [], []
         try:
-            self._read()
+            for batch in _read_ahead(layout):
+                batches.append(batch)
+                offsets.append(self._spool.tell())
+                while batch.columns:
+                    self._spool.write(batch.columns.pop(0).data)
         except OSError as error:
             raise FormatError(f"{layout.source.path}: no room for a temporary file. Set TMPDIR.") from error
+        if not any(batch.starts[-1] for batch in batches):
+            raise FormatError(f"{layout.source.path}: {NO_ROWS}")
 
-    def _read(self) -> None:
-        cores, calls = _Distinct("device", "core_x", "core_y"), _Distinct("call_id", "trace_id", "replay")
-        kinds = _Distinct("risc", "timer", "name", "type", "command")
-        for batch in self._whole_rows():
-            self._file(batch, cores.number(batch), kinds.number(batch), calls.number(batch))
-        if not self._batches:
-            raise FormatError(f"{self.layout.source.path}: {NO_ROWS}")
-        self.cores = cores.table().cast(pl.Int64)
-        self.labels = labels.classify(kinds.table(), has_types="type" in self.layout.keys)
-        ids = calls.table().cast(pl.Int64, strict=False)
-        self.calls = ids.select(
+        lines = np.cumsum([layout.header.first_line, *(batch.lines for batch in batches)]).tolist()
+        self.cut_line = lines[-2] if batches[-1].cut else None
+        self.total_lines = np.concatenate([b.total_lines + n for b, n in zip(batches, lines, strict=False)])
+        self.total_cycles = np.concatenate([batch.total_cycles for batch in batches])
+        keys = np.unique(np.concatenate([batch.cores for batch in batches]))
+        self._describe_cores(keys, batches)
+        kinds, label_numbers = _shared([batch.labels for batch in batches])
+        self.labels = labels.classify(kinds, has_types="type" in layout.keys)
+        ids, call_numbers = _shared([batch.calls for batch in batches])
+        self.calls = ids.cast(pl.Int64, strict=False).select(
             pl.when(pl.col("call_id") > 0).then("call_id"),
             pl.when(pl.col("trace_id", "replay") >= 0).then(pl.col("trace_id", "replay")),
         )
-        self.totals = pl.concat(self._totals)
-        self.riscs, self.risc_of = np.unique(self.labels["risc"].to_numpy(), return_inverse=True)
-        self.zone_of = self.labels["zone"].rank("dense").to_numpy() - 1
+        starts = [np.append(b.starts.take(np.searchsorted(b.cores, keys)), b.starts[-1]) for b in batches]
+        self._filed = list(map(_Filed, offsets, starts, lines, label_numbers, call_numbers))
+
+        self.riscs = np.array(self.labels["risc"].unique().sort().to_list(), object)
+        self.risc_of, self.zone_of = (self.labels[c].rank("dense").to_numpy() - 1 for c in ("risc", "zone"))
         self.kind_of, self.role_of = self.labels["kind"].to_numpy(), self.labels["role"].to_numpy()
         self.call_id_of = self.calls["call_id"].fill_null(0).to_numpy()
         self.is_replayed = self.calls["replay"].is_not_null().to_numpy()
-        self.device_of = self.cores["device"].fill_null(-1).to_numpy()
-        self.is_core = (
-            self.cores.select(pl.all_horizontal(pl.all().fill_null(-1) >= 0)).to_series().to_numpy()
+
+    def _describe_cores(self, keys: np.ndarray, batches: list[Batch]) -> None:
+        self.is_core, self.device_of, mask = keys >= 0, keys >> 2 * CORE_BITS, 2**CORE_BITS - 1
+        self.cores = pl.DataFrame(
+            {"device": self.device_of, "core_x": keys >> CORE_BITS & mask, "core_y": keys & mask}
         )
-        self.wrapped_devices = self._wrapped_devices()
-
-    def _whole_rows(self) -> Iterator[pl.DataFrame]:
-        """The batches without empty rows, repeats of the header, and a last row that is cut short."""
-        is_cut, is_lost = self.layout.last_line()
-        batches = (batch for batch in map(_tidy, self.layout.batches(*FIELDS)) if len(batch))
-        batch = next(batches, None)
-        while batch is not None:
-            following = next(batches, None)
-            if following is None and is_cut:
-                self.cut_line = batch["line"][-1]
-                batch = batch.head(len(batch) - is_lost)
-            if len(batch):
-                yield batch
-            batch = following
-
-    def _file(self, batch: pl.DataFrame, core: np.ndarray, label: np.ndarray, call: np.ndarray) -> None:
-        is_total = batch["type"].str.contains_any(["total", "sum"], ascii_case_insensitive=True)
-        self._totals.append(batch.select("line", "data").filter(is_total))
-        order = stable_order(core)
-        cycle = batch["cycle"].fill_null(-1).to_numpy().take(order)
-        starts = np.concatenate([[0], np.bincount(core).cumsum()])
-        self._batches.append((self._spool.tell(), starts))
-        self._spool.write(cycle.data)
-        for column in (core, label, call, batch["line"].cast(pl.UInt32).to_numpy()):
-            self._spool.write(column.take(order).data)
-        present = np.flatnonzero(np.diff(starts))
-        self._extremes += [
-            np.stack([present, f.reduceat(cycle, starts[present])]) for f in (np.minimum, np.maximum)
-        ]
-
-    def _wrapped_devices(self) -> list[int]:
-        """The chips with times at both ends of the counter's range and none in the middle."""
-        core, cycle = np.concatenate(self._extremes, axis=1)
-        device, quarter = self.device_of[core][cycle > 0], cycle[cycle > 0] // (COUNTER_RANGE // 4)
-        return [int(d) for d in np.unique(device[quarter == 3]) if set(quarter[device == d]) == {0, 3}]
+        # A counter wrapped if a chip has times at both ends of its range and none in the middle.
+        key, cycle = np.concatenate([batch.extremes for batch in batches], axis=1)
+        device, quarter = key[cycle > 0] >> 2 * CORE_BITS, cycle[cycle > 0] // (COUNTER_RANGE // 4)
+        late = set(device[quarter == 3].tolist())
+        self.wrapped_devices = sorted(d for d in late if set(quarter[device == d].tolist()) == {0, 3})
 
     def core_ranges(self) -> list[tuple[int, int]]:
         """Ranges of cores with about `PART_MARKERS` markers each."""
-        sizes = np.zeros(len(self.cores), np.int64)
-        for _, starts in self._batches:
-            sizes[: len(starts) - 1] += np.diff(starts)
-        cuts = np.flatnonzero(firsts((sizes.cumsum() - sizes) // PART_MARKERS)).tolist()
-        return list(zip(cuts, [*cuts[1:], len(sizes)], strict=True))
+        before = np.sum([filed.starts[:-1] for filed in self._filed], axis=0)
+        cuts = np.flatnonzero(firsts(before // PART_MARKERS)).tolist()
+        return list(zip(cuts, [*cuts[1:], len(before)], strict=True))
 
     def part(self, cores: tuple[int, int]) -> Part:
-        cycle, core, label, call, line = self._unspool(*cores)
+        core, cycle, label, call, line = self._unspool(*cores)
         kind = self.kind_of.take(label)
-        readable = (
-            (kind != labels.UNREADABLE) & self.is_core.take(core) & (cycle >= 0) & (cycle < LATEST_CYCLE)
-        )
+        readable = (kind != labels.UNREADABLE) & (cycle >= 0) & (cycle < LATEST_CYCLE)
+        if not self.is_core[cores[0]]:
+            readable &= core != cores[0]
         unreadable = line[~readable]
         if len(unreadable):
-            cycle, core, label, call, line, kind = (
-                c[readable] for c in (cycle, core, label, call, line, kind)
-            )
+            cycle, core, label, call, line = (c[readable] for c in (cycle, core, label, call, line))
         if self.wrapped_devices:
             wrapped = np.isin(self.device_of, self.wrapped_devices).take(core) & (cycle < COUNTER_RANGE // 2)
             cycle = cycle + wrapped * COUNTER_RANGE
         lane = (core - cores[0]) * len(self.riscs) + self.risc_of.take(label)
         order = np.argsort(packed(lane, cycle)[0], kind="stable")
-        return Part(*(c.take(order) for c in (cycle, core, label, call, line, lane, kind)), unreadable)
+        cycle, core, label, call, line, lane = (c.take(order) for c in (cycle, core, label, call, line, lane))
+        return Part(cycle, core, label, call, line, lane, self.kind_of.take(label), unreadable)
 
     def _unspool(self, first_core: int, end_core: int) -> list[np.ndarray]:
-        spans = [(at, s[-1], *s[np.minimum([first_core, end_core], len(s) - 1)]) for at, s in self._batches]
-        size = sum(high - low for *_, low, high in spans)
-        columns = [np.empty(size, dtype) for dtype in COLUMNS.values()]
+        counts = np.diff([filed.starts[first_core : end_core + 1] for filed in self._filed])
+        core = np.tile(np.arange(first_core, end_core), len(counts)).repeat(counts.ravel())
+        cycle, label, call, line = columns = [np.empty(len(core), dtype) for dtype in COLUMNS]
         filled = 0
-        with self._lock:
-            for at, rows, low, high in (span for span in spans if span[3] > span[2]):
+        for filed, size in zip(self._filed, counts.sum(axis=1).tolist(), strict=True):
+            if not size:
+                continue
+            own, at = slice(filled, filled + size), filed.offset
+            with self._lock:
                 for column in columns:
-                    self._spool.seek(at + low * column.itemsize)
-                    self._spool.readinto(column[filled : filled + high - low].data)
-                    at += rows * column.itemsize
-                filled += high - low
-        return columns
+                    self._spool.seek(at + filed.starts[first_core] * column.itemsize)
+                    self._spool.readinto(column[own].data)
+                    at += filed.starts[-1] * column.itemsize
+            label[own], call[own] = filed.label.take(label[own]), filed.call.take(call[own])
+            line[own] += filed.first_line
+            filled += size
+        return [core, cycle, label.astype(np.intp), call.astype(np.intp), line]
 
 
-def _tidy(batch: pl.DataFrame) -> pl.DataFrame:
-    if batch["cycle"].has_nulls():
-        is_blank = pl.all_horizontal(pl.col("device", "core_x", "cycle").is_null())
-        risc = pl.col("risc").fill_null("").str.strip_chars()
-        batch = batch.filter(~(is_blank & risc.str.contains(r"(?i)^$|^risc.processor")))
-    meta = pl.col("meta")
-    return batch.with_columns(command=pl.when(meta.str.contains_any(labels.COMMAND_KEYS)).then(meta))
+def _read_ahead(layout: Layout) -> Iterator[Batch]:
+    """The batches in order, a few being parsed at a time."""
+    pending: deque[Future[Batch]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for block in layout.blocks():
+            pending.append(pool.submit(read_batch, layout, block))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        yield from (batch.result() for batch in pending)
+
+
+def _shared(tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[np.ndarray]]:
+    """The distinct rows of all the tables, and for each table the numbers that its rows have there."""
+    rows = pl.concat(tables, rechunk=True)
+    hashes, numbers = np.unique(rows["hash"].to_numpy(), return_inverse=True)
+    own = np.split(numbers.astype(np.int32), np.cumsum([len(table) for table in tables])[:-1])
+    return rows[one_of(numbers, len(hashes))].drop("hash"), own

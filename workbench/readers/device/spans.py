@@ -1,7 +1,6 @@
 """An op's times, from its launches: spans over all its cores, by processor, and by core."""
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from workbench.readers.device.arrays import firsts, greatest, least, numbered, one_of
@@ -132,26 +131,10 @@ def _totals(markers: Markers, found: Survey, row: np.ndarray, count: int) -> Col
     columns = {column: np.full(count, np.nan) for column in TOTALS}
     if not len(found.totals["line"]):
         return columns
-    at = np.searchsorted(markers.totals["line"].to_numpy(), found.totals["line"])
-    cycles, op = markers.totals["data"].fill_null(0).to_numpy().take(at), row.take(found.totals["launch"])
+    at = np.searchsorted(markers.total_lines, found.totals["line"])
+    cycles, op = markers.total_cycles.take(at), row.take(found.totals["launch"])
     for column, (risc, zone) in TOTALS.items():
         is_it = (markers.labels["risc"] == risc) & (markers.labels["zone"] == zone)
         chosen = is_it.to_numpy().take(found.totals["label"])
         columns[column][op[chosen]] = np.bincount(op[chosen], cycles[chosen], count).take(op[chosen])
     return columns
-
-
-def as_table(columns: dict, ns_per_cycle: float) -> pd.DataFrame:
-    """Columns as users get them: times in nanoseconds, and whole numbers that may be missing."""
-    table = {}
-    for name, values in columns.items():
-        if name.endswith("_ns"):
-            table[name] = values * ns_per_cycle
-        elif name.endswith("_share"):
-            table[name] = values
-        elif isinstance(values, list) or values.dtype == object:
-            table[name] = pd.array(values, dtype="str")
-        else:
-            missing = np.isnan(values)
-            table[name] = pd.arrays.IntegerArray(np.where(missing, 0, values).astype(np.int64), missing)
-    return pd.DataFrame(table, copy=False)

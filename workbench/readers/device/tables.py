@@ -147,14 +147,34 @@ class Tables:
     def _payloads(self) -> pl.DataFrame:
         """Payloads are most of a log's bytes and seldom wanted, so they are read again, not kept."""
         is_event = ~pl.col("type").fill_null("").str.contains(r"(?i)start|begin|end")
-        batches = self.markers.layout.batches("cycle", "type", "data", "meta")
-        kept = [batch.filter(is_event).drop("type") for batch in batches]
+        layout, kept = self.markers.layout, []
+        line = layout.header.first_line
+        for block in layout.blocks():
+            rows = layout.parse(block, "cycle", "type", "data", "meta").with_row_index("line", line)
+            kept.append(rows.filter(is_event).drop("type"))
+            line += len(rows)
         if not sum(map(len, kept)):
             raise self._changed()
         return pl.concat(kept, rechunk=True)
 
     def _changed(self) -> FormatError:
         return FormatError(f"{self.markers.layout.source.path}: changed since it was loaded. Load it again.")
+
+
+def ops_table(columns: dict, ns_per_cycle: float) -> pd.DataFrame:
+    """Columns as users get them: times in nanoseconds, and whole numbers that may be missing."""
+    table = {}
+    for name, values in columns.items():
+        if name.endswith("_ns"):
+            table[name] = values * ns_per_cycle
+        elif name.endswith("_share"):
+            table[name] = values
+        elif isinstance(values, list) or values.dtype == object:
+            table[name] = pd.array(values, dtype="str")
+        else:
+            missing = np.isnan(values)
+            table[name] = pd.arrays.IntegerArray(np.where(missing, 0, values).astype(np.int64), missing)
+    return pd.DataFrame(table, copy=False)
 
 
 def _to_pandas(parts: list[pl.DataFrame], *nullable: str) -> pd.DataFrame:
