@@ -58,7 +58,8 @@ def test_a_config_joins_results_from_elsewhere(tmp_path):
     (tmp_path / "c.yaml").write_text(make.partial_config("DRAM", "L1", 20))
     plan = wb.load(tmp_path / "c.yaml")
     rows = [
-        make.result_row([1, 2, 64, 32], name=c.sweep, seed=c.data_seed) for c in plan.cases[:7].itertuples()
+        make.result_row([1, 2, 64, 32], target="L1", name=c.sweep, seed=c.data_seed)
+        for c in plan.cases[:7].itertuples()
     ]
 
     view = sweep.coverage([plan, run_of(tmp_path / "far" / "r.csv", rows)])
@@ -120,10 +121,28 @@ def test_a_redrawn_argument_pairs_but_is_no_regression(tmp_path):
     assert status_changes(baseline, candidate)["change"].tolist() == ["fails with other arguments"]
 
 
+def test_per_op_csvs_pair_whatever_their_files_are_called(tmp_path):
+    (tmp_path / "old.csv").write_text(",status,exception,height\n0,passed,,32\n1,passed,,1024\n")
+    (tmp_path / "new.csv").write_text(";status;exception;height\n0;passed;;32\n1;failed;0,5;1.024\n")
+
+    changed = status_changes(wb.load(tmp_path / "old.csv"), wb.load(tmp_path / "new.csv"))
+
+    assert changed[["change", "name"]].values.tolist() == [["newly failing", "old height=1024"]]
+
+
+def test_a_config_does_not_take_the_results_of_its_twin(tmp_path):
+    (tmp_path / "c.yaml").write_text(make.partial_config("L1", "DRAM", 400))
+    results = wb.load(DEMO / "synthetic_partial_sharding" / "synthetic_dram_to_l1")
+
+    with pytest.raises(NothingToShow):
+        sweep.coverage([wb.load(tmp_path / "c.yaml"), results])
+
+
 def test_times_of_two_placements_pair_by_seed(demo):
     renamed = with_baseline_names(*demo)
 
     assert renamed.measurements["benchmark"].isin(demo[0].cases["name"]).all()
+    assert with_baseline_names(demo, demo[0]).measurements.equals(demo[0].measurements)
 
 
 def test_the_report_on_odd_names_is_offline_and_its_menu_works(tmp_path, open_offline):

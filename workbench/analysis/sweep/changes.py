@@ -1,5 +1,6 @@
 """The cases of two sweeps paired, and what became of each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ CHANGES = (
 
 def status_changes(baseline: Run, candidate: Run) -> pd.DataFrame:
     """A row per case whose status differs, with its `change`, one of `CHANGES`. The worst come first."""
-    table = paired(baseline, candidate)
+    table = paired(baseline, named_alike(baseline, candidate))
     return table[table["change"].notna()].reset_index(drop=True)
 
 
@@ -60,15 +61,26 @@ def paired(baseline: Run, candidate: Run) -> pd.DataFrame:
     return pairs.sort_values(["change", "sweep", "candidate_case", "baseline_case"]).astype({"change": "str"})
 
 
-def with_baseline_names(baseline: Run, candidate: Run) -> Run:
-    """The candidate with each measurement named after the baseline's case that it pairs with."""
-    if baseline.cases.empty or candidate.cases.empty:
+def named_alike(baseline: Run, candidate: Run) -> Run:
+    """The candidate under the baseline's sweep name, if neither has any but its file's, as in a per-op CSV."""
+    if any(set(run.cases["sweep"].unique()) != {run.name} for run in (baseline, candidate)):
         return candidate
-    names = _baseline_names(baseline.cases, candidate.cases).set_axis(candidate.cases["name"])
-    samples = candidate.measurements
-    renamed = samples.assign(
-        benchmark=samples["benchmark"].map(names[~names.index.duplicated()]).astype("str")
+    names = baseline.name + candidate.cases["name"].str.removeprefix(candidate.name)
+    return replace(
+        candidate,
+        tables={**candidate.tables, "cases": candidate.cases.assign(sweep=baseline.name, name=names)},
     )
+
+
+def with_baseline_names(baseline: Run | Sequence[Run], candidate: Run) -> Run:
+    """The candidate with each measurement named after the case that it pairs with in the baseline's runs."""
+    runs = [baseline] if isinstance(baseline, Run) else baseline
+    if candidate.cases.empty or any(run.cases.empty for run in runs):
+        return candidate
+    before = pd.concat([run.cases for run in runs]).drop_duplicates("name").reset_index(drop=True)
+    names = _baseline_names(before, candidate.cases).set_axis(candidate.cases["name"])
+    samples = candidate.measurements
+    renamed = samples.assign(benchmark=samples["benchmark"].map(names).astype("str"))
     return replace(candidate, tables={**candidate.tables, "measurements": renamed})
 
 

@@ -33,7 +33,9 @@ def status_counts(cases: pd.DataFrame) -> pd.DataFrame:
 
 def varying(cases: pd.DataFrame, parameters: Sequence[str]) -> list[str]:
     """The parameters that take more than one value. Absent is a value too."""
-    return [name for name in parameters if name in cases and cases[name].nunique(dropna=False) > 1]
+    # In a file of many sweeps, most columns belong to the others.
+    given = cases[list(parameters)].count()
+    return [name for name in given.index[given > 0] if cases[name].nunique(dropna=False) > 1]
 
 
 def as_given(parameters: Sequence[str], cases: pd.DataFrame) -> list[str]:

@@ -168,6 +168,7 @@ def _sides(where: str, key: str, value: Any) -> Shape:
 
 
 def _whole(where: str, key: str, value: Any, least: int = 0, most: int = 10**15) -> int:
+    value = int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 20 else value
     if (
         isinstance(value, bool)
         or not isinstance(value, int | float)

@@ -130,6 +130,10 @@ def sweep_runs(
     return runs
 
 
+def keyword(column: str) -> pl.Expr:
+    return pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars(". \t\n")
+
+
 def stamps(cells: Sequence[str | None]) -> pd.Series:
     """`2024-08-16_12-38-54` and ISO times, as UTC."""
     text = pd.Series(cells, dtype="str").str.replace(r"_(\d\d)-(\d\d)-(\d\d)$", r"T\1:\2:\3", regex=True)
@@ -166,8 +170,9 @@ def _outcomes(status: pl.Series, message: pl.Series) -> pl.DataFrame:
         number = pl.element().str.extract(f"(?i){NUMBER}\\s*$").str.replace(",", ".")
         return found.list.eval(number.cast(pl.Float64, strict=False))
 
-    word = pl.col("status").str.strip_chars().str.to_lowercase().str.strip_prefix("teststatus.")
-    text = pl.col("message").str.replace_all("\r\n", "\n").str.strip_chars()
+    word = keyword("status").str.strip_prefix("teststatus.")
+    # Logs carry colour codes.
+    text = pl.col("message").str.replace_all(r"\x1b\[[0-9;]*m|\r", "").str.strip_chars()
     table = pl.DataFrame({"status": status, "message": message}).select(
         status=word.replace_strict(STATUSES, default=None, return_dtype=pl.String),
         message=pl.when(~text.str.to_lowercase().is_in(["", "none", "nan"])).then(text),
@@ -187,7 +192,7 @@ def _outcomes(status: pl.Series, message: pl.Series) -> pl.DataFrame:
 
 def _names(sweep: pd.Series, columns: Columns) -> pd.Series:
     """What identifies a case in any run: its sweep, its shapes, then its other parameters by name."""
-    parts = [pl.from_pandas(sweep).cast(pl.String)]
+    parts = [pl.Series(sweep, dtype=pl.String)]
     for name in sorted(columns, key=lambda name: ("shape" not in name, name)):
         codes, values = columns[name].factorize()
         plain = name.endswith(("shape", "dtype", "layout", "buffer"))
@@ -214,7 +219,7 @@ def _with_sizes(columns: Columns) -> Columns:
 def _sizes(shapes: pd.Series) -> Columns:
     text = pl.first()
     sides = pl.when(text.str.contains(SHAPE)).then(text).str.split("x").cast(pl.List(pl.Int64))
-    sizes = pl.from_pandas(shapes).cast(pl.String).to_frame().select(sides=sides)
+    sizes = pl.Series(shapes, dtype=pl.String).to_frame().select(sides=sides)
     sides = pl.col("sides")
     sizes = sizes.select(
         elements=sides.list.eval(pl.element().cast(pl.Float64).product())

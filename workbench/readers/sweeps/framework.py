@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,20 @@ from workbench.model import Note, Run
 from workbench.readers.source import Source
 from workbench.readers.sweeps.cases import build_cases, parameters, stamps, sweep_run, sweep_runs
 from workbench.readers.sweeps.values import parse
+from workbench.readers.tabular import key
 from workbench.units import counted
 
 Row = dict[str, Any]
 
 KERNEL = "DEVICE KERNEL DURATION [ns]"
+KERNEL_METRIC = "device_device_kernel_duration_ns"
+HASHES = ("vector_id", "input_hash")
 BOOKKEEPING = {
     *("suite_name", "sweep_name", "validity", "invalid_reason", "status", "timestamp", "input_hash", "tag"),
     "vector_id",
 }
+
+_key = lru_cache(maxsize=256)(key)
 
 
 def matches(source: Source) -> bool:
@@ -45,7 +51,7 @@ def read(source: Source) -> list[Run]:
 
 def flat_runs(source: Source, results: list[Row], vectors: list[Row], **meta: Any) -> list[Run]:
     """Results hold no parameters: each takes those of the vector with its hash."""
-    by_hash = {_text(vector.get(key)): vector for vector in vectors for key in ("vector_id", "input_hash")}
+    by_hash = {_text(vector.get(name)): vector for vector in vectors for name in HASHES}
     by_hash.pop(None, None)
     tests, alone = [], 0
     for row in results:
@@ -73,11 +79,11 @@ def _recorded(source: Source, records: list[Row], about: Row) -> list[Run]:
     tests = []
     for record in records:
         metrics = {
-            _text(m.get("metric_name")): m.get("metric_value")
+            _key(str(m.get("metric_name"))): m.get("metric_value")
             for m in _rows(source, record.get("metrics") or [], "metrics")
         }
         # With the program cache measured, the cached figure is the steady one.
-        kernel = metrics.get(f"device_{KERNEL}_cached") or metrics.get(f"device_{KERNEL}")
+        kernel = metrics.get(f"{KERNEL_METRIC}_cached") or metrics.get(KERNEL_METRIC)
         tests.append(
             {
                 "sweep_name": record.get("full_test_name"),
@@ -161,9 +167,9 @@ def _vectors(source: Source, suites: Any) -> list[Row]:
     if not by_suite or not all(isinstance(v, dict) for suite in suites.values() for v in suite.values()):
         raise FormatError(f"{source.path}: expected a sweep's vectors, by suite and then by hash.")
     return [
-        {"suite_name": name, "vector_id": key, **vector}
+        {"suite_name": name, "vector_id": digest, **vector}
         for name, suite in suites.items()
-        for key, vector in suite.items()
+        for digest, vector in suite.items()
     ]
 
 
@@ -182,7 +188,7 @@ def _vectors_beside(source: Source, wanted: set[str | None]) -> tuple[list[str],
             found = _vectors(other, _document(other))
         except (FormatError, OSError):
             continue  # The note on results without a vector follows.
-        if hashes := wanted & {_text(v.get(key)) for v in found for key in ("vector_id", "input_hash")}:
+        if hashes := wanted & {_text(vector.get(name)) for vector in found for name in HASHES}:
             files.append(str(path))
             vectors += found
             wanted = wanted - hashes

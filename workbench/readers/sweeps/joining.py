@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.model import Run
+from workbench.readers.source import Source
 from workbench.readers.sweeps.cases import numbered, with_cases
 from workbench.units import counted, listed
 
@@ -17,7 +18,7 @@ def with_plan(results: Run, plan: Run) -> Run | None:
     planned, done = plan.cases, results.cases
     wanted, found = _keys(planned, plan), _keys(done, plan)
     missing, unplanned = planned[~wanted.isin(found)], int((~found.isin(wanted)).sum())
-    if len(done) and unplanned == len(done):
+    if len(done) and (unplanned == len(done) or not _placed_alike(done, planned)):
         return None
     notes = [*results.notes, *(note for note in plan.notes if note not in results.notes)]
     if unplanned:
@@ -39,8 +40,12 @@ def with_plan(results: Run, plan: Run) -> Run | None:
 def combined(runs: Sequence[Run]) -> Run:
     """One run of all these sweeps. A plan joins its results, and of repeats of a sweep the last is kept."""
     kept: list[Run] = []
+    sweeps = {run: set(run.cases["sweep"].unique()) for run in runs}
     for run in sorted(runs, key=lambda run: bool(run.meta.get("planned"))):
-        kept = _with_plan_among(kept, run) if run.meta.get("planned") else _without_earlier(kept, run)
+        related = [each for each in kept if sweeps[each] & sweeps[run] or each.cases.empty]
+        joined, replaced = (_into_results if run.meta.get("planned") else _over_earlier)(run, related)
+        sweeps[joined] = sweeps[run].union(*(sweeps[each] for each in replaced))
+        kept = [*(each for each in kept if each not in replaced), joined]
     return kept[0] if len(kept) == 1 else _side_by_side(kept)
 
 
@@ -48,6 +53,12 @@ def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The rows of all. A parameter that is a number in one table and text in another becomes text."""
     table = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
     return table.astype({name: "str" for name, dtype in table.dtypes.items() if dtype == "object"})
+
+
+def _placed_alike(done: pd.DataFrame, planned: pd.DataFrame) -> bool:
+    """Configs that differ only in their buffers draw the same seeds, so seeds alone can mislead."""
+    buffers = [name for name in ("in0_buffer", "out_buffer") if name in done and name in planned]
+    return all(done[name].isin(planned[name].unique()).any() for name in buffers)
 
 
 def _keys(cases: pd.DataFrame, plan: Run) -> pd.Series:
@@ -59,32 +70,23 @@ def _keys(cases: pd.DataFrame, plan: Run) -> pd.Series:
     return numbered(cases["sweep"] + " " + cases["data_seed"].fillna(-1).astype("str"))
 
 
-def _with_plan_among(runs: list[Run], plan: Run) -> list[Run]:
-    if any(_files(plan) <= _files(run) and "planned_cases" in run.meta for run in runs):
-        return runs
-    # Configs that differ only in their buffers draw the same seeds, so try the named output file first.
+def _into_results(plan: Run, runs: list[Run]) -> tuple[Run, list[Run]]:
+    """The run that holds the plan, and the runs that it replaces."""
+    if joined := [run for run in runs if _files(plan) <= _files(run)]:
+        return joined[0], joined[:1]
     named = Path(plan.meta.get("output_file", "")).stem
-    for run in sorted(
-        runs, key=lambda run: not any(path.name.split(".")[0] == named for path in _files(run))
-    ):
-        is_open = not run.meta.get("planned") and "planned_cases" not in run.meta
-        if is_open and (joined := with_plan(run, plan)):
-            return [joined if each is run else each for each in runs]
-    return [*runs, plan]
+    results = [run for run in runs if not run.meta.get("planned") and "planned_cases" not in run.meta]
+    for run in sorted(results, key=lambda run: Source(Path(run.meta["files"][0])).name != named):
+        if covered := with_plan(run, plan):
+            return covered, [run]
+    return plan, []
 
 
-def _without_earlier(runs: list[Run], later: Run) -> list[Run]:
-    def is_repeated(run: Run) -> bool:
-        return run.cases["name"].isin(later.cases["name"]).mean() > 0.5
-
-    earlier = [run for run in runs if is_repeated(run)]
-    if not earlier:
-        return [*runs, later]
+def _over_earlier(later: Run, runs: list[Run]) -> tuple[Run, list[Run]]:
+    """The later run, and the runs whose cases it mostly repeats."""
+    earlier = [run for run in runs if run.cases["name"].isin(later.cases["name"]).mean() > 0.5]
     names = [name for run in earlier for name in (*run.meta.get("supersedes", []), run.name)]
-    return [
-        *(run for run in runs if run not in earlier),
-        replace(later, meta=later.meta | {"supersedes": names}),
-    ]
+    return (replace(later, meta=later.meta | {"supersedes": names}) if earlier else later), earlier
 
 
 def _side_by_side(runs: list[Run]) -> Run:

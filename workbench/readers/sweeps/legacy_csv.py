@@ -8,10 +8,10 @@ from workbench.errors import FormatError
 from workbench.model import Run
 from workbench.readers.cells import parse_numbers
 from workbench.readers.source import Source
-from workbench.readers.sweeps.cases import build_cases, parameters, spread, sweep_run
+from workbench.readers.sweeps.cases import build_cases, keyword, parameters, spread, sweep_run
 from workbench.readers.sweeps.profiled import with_profile
 from workbench.readers.sweeps.values import Memory, Scalar, flatten, parse, printed
-from workbench.readers.tabular import find_header, read_table
+from workbench.readers.tabular import Header, find_header, read_table
 from workbench.units import counted
 
 REQUIRED = ("test_name", "input_shapes", "status", "test_output", "pass_fail")
@@ -20,16 +20,16 @@ PER_INPUT = {"dtype": "dtype", "layout": "layout", "input_mem_config": "buffer",
 
 
 def matches(source: Source) -> bool:
-    return find_header(source, *REQUIRED[:2]) is not None
+    return _header(source) is not None
 
 
 def read(source: Source) -> list[Run]:
-    header = find_header(source, *REQUIRED[:2])
+    header = _header(source)
     assert header
     if absent := [name for name in REQUIRED if name not in header.keys]:
         raise FormatError(f"{source.path}: no column {absent[0]!r}. Expected the result CSV of a YAML sweep.")
     table, notes = parse_numbers(read_table(source, header), source, header, ["data_seed"], whole=True)
-    status, verdict = pl.col("status").str.to_lowercase(), pl.col("pass_fail").str.to_lowercase()
+    status, verdict = keyword("status"), keyword("pass_fail")
     outcome = verdict.replace_strict(
         {"pass": "pass", "fail": "mismatch"}, default=None, return_dtype=pl.String
     )
@@ -44,7 +44,7 @@ def read(source: Source) -> list[Run]:
 
     def arguments(text: str) -> dict[str, Scalar]:
         value = parse(text)
-        columns = argument_columns(value) if isinstance(value, dict) else {"args": text}
+        columns: dict[str, Scalar] = argument_columns(value) if isinstance(value, dict) else {"args": text}
         # Real numbers come from an unseeded generator, so they differ in every run of one config.
         drawn.update(name for name, cell in columns.items() if isinstance(cell, float))
         return columns
@@ -63,6 +63,10 @@ def read(source: Source) -> list[Run]:
     ]
     cases, unknown = build_cases(source, results, columns, incidental=drawn)
     return [with_profile(sweep_run(source, cases, [*notes, *damaged, *unknown]), source.path)]
+
+
+def _header(source: Source) -> Header | None:
+    return find_header(source, "input_shapes", "test_name") or find_header(source, "test_output", "pass_fail")
 
 
 def shape_columns(shapes: Any) -> dict[str, Scalar]:

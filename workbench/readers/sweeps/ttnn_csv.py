@@ -3,12 +3,15 @@
 import polars as pl
 
 from workbench.model import Run
+from workbench.readers.cells import parse_numbers
 from workbench.readers.source import Source
 from workbench.readers.sweeps.cases import build_cases, parameters, stamps, sweep_runs
-from workbench.readers.tabular import find_header, read_table
+from workbench.readers.tabular import Header, find_header, read_table
 
 REQUIRED = ("status", "exception")
 NO_PARAMETERS = {*REQUIRED, "message", "sweep_name", "timestamp", "index", "unnamed_0"}
+WHOLE = r"^[+-]?(\d+|[1-9]\d{0,2}([.,\s']\d{3})+)$"
+MARKED = r"^[+-]?\d+([.,\s']\d{3})*([.,]\d+)?([eE][+-]?\d+)?$"
 
 
 def matches(source: Source) -> bool:
@@ -18,10 +21,18 @@ def matches(source: Source) -> bool:
 def read(source: Source) -> list[Run]:
     header = find_header(source, *REQUIRED)
     assert header
-    table = read_table(source, header).drop("line")
-    if header.separator != ",":
-        table = table.select(pl.all().str.replace(r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$", "$1.$2"))
-    return runs_of(source, table)
+    table = read_table(source, header)
+    marked = [name for name in header.keys if name not in NO_PARAMETERS and _has_marks(table[name], header)]
+    whole = [name for name in marked if table[name].str.contains(WHOLE).all()]
+    table, _ = parse_numbers(table, source, header, whole, whole=True)
+    table, _ = parse_numbers(table, source, header, [name for name in marked if name not in whole])
+    return runs_of(source, table.drop("line").cast(pl.String))
+
+
+def _has_marks(cells: pl.Series, header: Header) -> bool:
+    """Whether a column holds only numbers, some with a decimal comma or a thousands mark."""
+    marks = r"[,\s']" if header.separator == "," else r"[,.\s']"
+    return cells.str.contains(MARKED).all() and cells.str.contains(marks).any()
 
 
 def runs_of(source: Source, table: pl.DataFrame) -> list[Run]:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from workbench.analysis.sweep import messages
 from workbench.analysis.sweep.causes import find_causes
-from workbench.analysis.sweep.changes import CHANGES, NEWLY_FAILING, NEWLY_PASSING, paired
+from workbench.analysis.sweep.changes import CHANGES, NEWLY_FAILING, NEWLY_PASSING, named_alike, paired
 from workbench.errors import NothingToShow
 from workbench.units import counted, listed
 from workbench.views.charts import BLUE, GREY, ROW_HEIGHT, VERMILION, WIDTH, alt
@@ -18,6 +18,7 @@ def changes(baseline: Sweeps, candidate: Sweeps) -> View:
     before, after = study(baseline), study(candidate)
     if before.cases.empty or after.cases.empty:
         raise NothingToShow("Statuses are compared only between two sweeps that have cases.")
+    after = study(named_alike(before.run, after.run))
     pairs = paired(before.run, after.run)
     table = pairs[pairs["change"].notna()].reset_index(drop=True)
     counts = table["change"].value_counts().reindex(CHANGES).dropna().astype(int)
@@ -28,7 +29,7 @@ def changes(baseline: Sweeps, candidate: Sweeps) -> View:
         if common
         else "The two sweeps have no case in common."
     )
-    if others := [f"{count:,} {change}" for change, count in counts.items() if change not in CHANGES[:2]]:
+    if others := [f"{change} ({count:,})" for change, count in counts.items() if change not in CHANGES[:2]]:
         finding += f" Also: {listed(others, len(others))}."
     notes = []
     if loose := int(pairs["same_parameters"].eq(False).sum()):
@@ -53,7 +54,7 @@ def changes(baseline: Sweeps, candidate: Sweeps) -> View:
     shown = table[["change", "name"]].assign(
         baseline=table["baseline"].map(STATUS_WORDS),
         candidate=table["candidate"].map(STATUS_WORDS),
-        message=messages.first_words(table["message"]),
+        message=messages.first_words(table["message"]).str.replace(r"^(-?\d\.\d+)$", r"PCC \1", regex=True),
     )
     points = _explanations(after, pairs)
     return View("Which cases changed status?", finding, shown, draw if len(counts) else None, notes, points)
@@ -61,8 +62,8 @@ def changes(baseline: Sweeps, candidate: Sweeps) -> View:
 
 def _explanations(after: Study, pairs: pd.DataFrame) -> list[str]:
     """What sets the newly failing cases apart from those that still pass."""
-    passed = pairs["name"][pairs["baseline"].eq("pass") & pairs["same_parameters"].fillna(False)]
-    cases = after.cases[after.cases["name"].isin(passed)]
+    passed = pairs[pairs["baseline"].eq("pass") & pairs["same_parameters"].fillna(False)]
+    cases = after.cases[after.cases["name"].isin(passed["name"])]
     return [
         f"In {after.short_names[cause.sweep]}, cases newly fail "
         f"{'unless' if cause.picks == 'pass' else 'when'} {rule_text(cause.rule, after.parameters)}"

@@ -129,12 +129,18 @@ def coverage_sentence(found: Study) -> str:
     about = "about " if found.run.meta.get("estimate") else ""
     if missing.empty:
         return f"All {about}{counted(planned, 'planned case')} ran."
-    ran, first = planned - len(missing), missing.iloc[0]
+    ran = planned - len(missing)
+    tally = f"{ran:,} of {about}{counted(planned, 'planned case')} ran ({percent(ran / planned)})."
+    if "run" in missing:
+        # A sweep that never started did not hang.
+        missing = missing[missing["run"].isin(found.judged["run"].unique())]
+        if missing.empty:
+            return f"{tally} The others are of sweeps without results."
+    first = missing.iloc[0]
     seed = "" if pd.isna(first["data_seed"]) else f", data seed {first['data_seed']}"
     where = f" of {first['run']}" if "run" in missing else ""
     return (
-        f"{ran:,} of {about}{counted(planned, 'planned case')} ran ({percent(ran / planned)}). "
-        f"The first one missing is the suspect for a hang: case {first['case']}{where} "
+        f"{tally} The first one missing is the suspect for a hang: case {first['case']}{where} "
         f"({found.described(missing.index[:1])[0]}{seed})."
     )
 

@@ -84,17 +84,21 @@ class Study:
         """These cases, each by the parameters that vary within its sweep."""
         rows = self.cases.loc[index].reset_index(drop=True)
         text = pd.Series("", index=rows.index, dtype="str")
+        whole = self.cases.groupby("sweep")
         for sweep, own in rows.groupby("sweep"):
-            text[own.index] = outcomes.described(own, self._telling(sweep))
+            text[own.index] = outcomes.described(own, self._telling(whole.get_group(sweep)))
         if len(self.short_names) > 1:
             text = rows["sweep"].map(self.short_names).astype("str") + ": " + text
         return text.tolist()
 
-    def _telling(self, sweep: str) -> list[str]:
-        given = outcomes.as_given(self.parameters, self.cases)
+    def _telling(self, rows: pd.DataFrame) -> list[str]:
+        counts = rows[outcomes.as_given(self.parameters, rows)].count()
         # A memory layout that is merely absent on the host repeats what the buffer says.
-        rows = self.cases[self.cases["sweep"] == sweep]
-        given = [name for name in given if not name.endswith("memory_layout") or rows[name].nunique() > 1]
+        given = [
+            name
+            for name in counts.index[counts > 0]
+            if not name.endswith("memory_layout") or rows[name].nunique() > 1
+        ]
         return outcomes.varying(rows, given) or given
 
 
