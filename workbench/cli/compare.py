@@ -66,7 +66,7 @@ def compare(
     from workbench.views.markdown import view_markdown
 
     given = {
-        "threshold": None if threshold is None else _share(threshold),
+        "threshold": None if threshold is None else share(threshold),
         "by": by and by.lower(),
         "metric": metric,
         "window": window,
@@ -91,14 +91,14 @@ def compare(
         typer.echo(f"Wrote {output}", err=style != Format.text)
 
 
-def _share(text: str) -> float:
+def share(text: str) -> float:
     try:
-        share = float(text.strip().removesuffix("%").replace(",", ".")) / 100
+        value = float(text.strip().removesuffix("%").replace(",", ".")) / 100
     except ValueError:
-        share = -1
-    if not 0 <= share < 1:
+        value = -1
+    if not 0 <= value < 1:
         raise WorkbenchError(f"Cannot read the threshold {text!r}. Write a percentage under 100, such as 5%.")
-    return share
+    return value
 
 
 def _write_page(

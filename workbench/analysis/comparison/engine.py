@@ -105,7 +105,7 @@ def _comparable(old: list[Run], new: list[Run], by: str | None) -> tuple[list[Ru
         examples = listed(f"{run.name} ({KIND_NAMES[kind]})" for kind, run in kinds.items())
         raise WorkbenchError(f"Cannot compare different kinds of data: {examples}. Give two of one kind.")
     if "sweep" in kinds:
-        return old, [sweep.with_baseline_names(old[-1], run) for run in new]
+        return old, [sweep.with_baseline_names(old, run) for run in new]
     return old, new
 
 

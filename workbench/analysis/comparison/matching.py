@@ -37,6 +37,9 @@ def match(one: Sequence, other: Sequence) -> pd.DataFrame:
     `exact` pairs agree in family and shapes, and `moved` ones are out of order. A signpost that both runs
     have starts a new `section`.
     """
+    if one.ops[DESCRIPTION].equals(other.ops[DESCRIPTION]):
+        places = np.arange(len(one.ops))
+        return pd.DataFrame({"left": places, "right": places, "moved": False, "exact": True, "section": 0})
     shared = set(_unnumbered(one.signposts["label"])) & set(_unnumbered(other.signposts["label"]))
     sides = [_elements(side, shared) for side in (one, other)]
     both = pd.concat(sides, ignore_index=True)

@@ -31,6 +31,7 @@ def replacements(pairs: pd.DataFrame, loose: np.ndarray) -> pd.Series:
     inside = run.map(
         stretch.notna() | ((runs["first"] == LOOSE) & (runs["size"] <= np.maximum(2 * beside, FEW)))
     )
+    inside = inside.astype(bool)
     number = (~inside.shift(fill_value=False) | opens_section).cumsum().where(inside)
     rows = unmatched.groupby(number)
     number = number.where((rows.transform("size") > 1) & (rows.transform("sum") > 0))

@@ -127,12 +127,14 @@ class Comparison:
         return one, other
 
     def _replacements(self, grouped: pd.Series) -> pd.DataFrame:
-        """Each stretch takes the index, category and region of its longest op."""
+        """Each stretch takes the index, rows, category and region of its longest op."""
         rows = self.table[grouped]
         found = self.sums_by(self.table["replacement"]).set_index("replacement").join(main_families(rows))
         parts = (found[column] for column in ("family", "became", "baseline_ops", "candidate_ops"))
         found = found.assign(name=list(map(stretch_name, *parts)), unit="ns")
-        found = found.join(rows.groupby("replacement")[["baseline_row", "candidate_row"]].min())
+        for side in ("baseline", "candidate"):
+            by_time = rows.dropna(subset=side).sort_values(side, kind="stable")
+            found[f"{side}_row"] = by_time.groupby("replacement")[f"{side}_row"].last()
         longest = np.fmax(rows["baseline"], rows["candidate"]).groupby(rows["replacement"]).idxmax()
         found = found.loc[longest.index].reset_index().set_axis(longest.to_numpy())
         return found.join(rows[["baseline_family", "category", "region"]])[[*self.table.columns, "became"]]
