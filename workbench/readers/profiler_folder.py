@@ -78,7 +78,7 @@ def _only(folder: Path, telltale: bytes) -> Source | None:
 
 
 def join(ops_run: Run, device_run: Run) -> Run:
-    """The ops report with the log's zones and further columns. Where both give a figure, the report's stays."""
+    """The ops report with the log's zones and further columns. A figure in both is the report's."""
     report, log = ops_run.ops, device_run.ops
     if report["device"].isna().all() and log["device"].nunique() == 1:
         report = report.assign(device=report["device"].where(report["host"], log["device"].iloc[0]))
@@ -152,8 +152,8 @@ def _disagreements(ops_run: Run, device_run: Run, aligned: pd.DataFrame, report_
         if len(rows := report["row"][apart > ROUNDING_NS]):
             worst = apart.idxmax()
             notes.append(
-                f"The files disagree on the {noun} of {counted(len(rows), 'op')} (row {listed(rows)}), by up to "
-                f"{duration(apart[worst])} in {report['op'][worst]}. The report's figures are used."
+                f"The files disagree on the {noun} of {counted(len(rows), 'op')} (row {listed(rows)}), "
+                f"by up to {duration(apart[worst])} in {report['op'][worst]}. The report's figures are used."
             )
     clocks = ops_run.meta.get("clock_mhz"), device_run.meta["clock_mhz"]
     if clocks[0] and abs(clocks[0] / clocks[1] - 1) > 0.01:

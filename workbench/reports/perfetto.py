@@ -100,7 +100,7 @@ def _processes(devices: pl.Series) -> pl.DataFrame:
 
 
 def _ops(ops: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Slices on one thread must nest, so an op that starts before the last has ended goes on a further thread."""
+    """Slices on a thread must nest, so an op that overlaps the one before goes on a further thread."""
     ops = ops.sort("device", "start").with_columns(pl.col("start", "end").round(), pid=pl.col("device") + 1)
     is_clear = (pl.col("start") >= pl.col("end").cum_max().shift().over("device")).fill_null(True)
     ops = ops.with_columns(stretch=is_clear.cum_sum())

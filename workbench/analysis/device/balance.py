@@ -55,7 +55,7 @@ def by_processor(ops: pd.DataFrame) -> pd.DataFrame:
 
 def by_core(spans: pd.DataFrame) -> pd.DataFrame:
     """For each core of one chip: its kernel time, how late it starts and ends, and how often it is last."""
-    op = spans.groupby("row")
+    op = spans.groupby("row", dropna=False)
     ns_per_cycle = spans["kernel_ns"].sum() / max((spans["end_cycle"] - spans["start_cycle"]).sum(), 1)
     is_last = (spans["end_cycle"] == op["end_cycle"].transform("max")) & (op["row"].transform("size") > 1)
     return (

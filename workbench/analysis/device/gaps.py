@@ -6,7 +6,7 @@ import pandas as pd
 from workbench.model import Run
 
 HOST, DISPATCH, PREVIOUS, UNKNOWN = CAUSES = ("host", "dispatch", "previous op", "cannot tell")
-# Finishing one op and starting the next takes up to this, however ready dispatch is. tt-metal allows the same.
+# Finishing one op and starting the next takes up to this, however ready dispatch is.
 HAND_OVER_NS = 1500
 
 
@@ -44,26 +44,19 @@ def _from_commands(ops: pd.DataFrame, turns: pd.DataFrame, ns_per_cycle: float) 
     until = np.maximum(np.where(told, np.minimum(ready, started), started), opened)
     busy = _covered(begins, ends, until) - _covered(begins, ends, opened)
     idle = until - opened - busy
-    logged = (
-        (opened >= turns["start_cycle"].min()) & (ends.max() > opened) & (told | (ends.max() > until - busy))
+    # Outside the dispatcher's log, such as after its buffer filled, silence says nothing.
+    told &= ~np.isnan(opened)
+    silent = (
+        ~told & (opened >= turns["start_cycle"].min()) & (ends.max() > started - HAND_OVER_NS / ns_per_cycle)
     )
+    silent &= (idle > (started - opened) / 2) & (idle * ns_per_cycle > HAND_OVER_NS)
     cause = np.select(
-        [
-            logged & told & (until - opened <= started - until),
-            logged & told & (idle > busy),
-            logged & told,
-            ready <= opened,
-            logged & (idle > (started - opened) / 2) & (idle * ns_per_cycle > HAND_OVER_NS),
-        ],
-        [PREVIOUS, HOST, DISPATCH, PREVIOUS, HOST],
+        [told & (until - opened <= started - until), told & (idle > busy), told, silent],
+        [PREVIOUS, HOST, DISPATCH, HOST],
         UNKNOWN,
     )
-    known = logged & told
-    return [
-        cause,
-        np.where(known | (cause == HOST), idle, np.nan) * ns_per_cycle,
-        np.where(known, busy, np.nan) * ns_per_cycle,
-    ]
+    waits = np.where(told | silent, idle, np.nan), np.where(told, busy, np.nan)
+    return [cause, *(cycles * ns_per_cycle for cycles in waits)]
 
 
 def _covered(begins: np.ndarray, ends: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -94,22 +87,14 @@ def _from_columns(whole: pd.DataFrame, ops: pd.DataFrame) -> np.ndarray:
 
 
 def time_by_command(commands: pd.DataFrame) -> pd.DataFrame:
-    """A row per command type. `busy_ns` leaves out the wait for the command to arrive, where that is marked."""
+    """A row per command type. `busy_ns` leaves out the wait for its arrival, where that is marked."""
     name = commands["command"].fillna("(type not logged)") + (" " + commands["detail"]).fillna("")
     busy = commands["busy_ns"].fillna(commands["duration_ns"])
-    table = (
-        commands.assign(command=name, busy_ns=busy, waiting_ns=commands["duration_ns"] - commands["busy_ns"])
-        .groupby(["command", "subordinate"])
-        .agg(
-            count=("busy_ns", "size"),
-            busy_ns=("busy_ns", "sum"),
-            median_ns=("busy_ns", "median"),
-            max_ns=("busy_ns", "max"),
-            waiting_ns=("waiting_ns", lambda waits: waits.sum(min_count=1)),
-        )
-        .reset_index()
-        .sort_values(["subordinate", "busy_ns"], ascending=[True, False], ignore_index=True)
-    )
+    waiting = commands["duration_ns"] - commands["busy_ns"]
+    groups = commands.assign(command=name, busy=busy, waiting=waiting).groupby(["command", "subordinate"])
+    table = groups["busy"].agg(count="size", busy_ns="sum", median_ns="median", max_ns="max")
+    table = table.assign(waiting_ns=groups["waiting"].sum(min_count=1)).reset_index()
+    table = table.sort_values(["subordinate", "busy_ns"], ascending=[True, False], ignore_index=True)
     table.insert(1, "runs_on", table.pop("subordinate").map({False: "dispatcher", True: "subordinate"}))
     table.insert(4, "share", table["busy_ns"] / table.groupby("runs_on")["busy_ns"].transform("sum"))
     return table

@@ -7,13 +7,12 @@ import pandas as pd
 
 from workbench.analysis.device.balance import by_core
 
-FIRMWARE, KERNEL, COMMAND, GO_WAIT, PREFETCH, OTHER = (
-    "firmware", "kernel", "dispatch command", "go signal wait", "prefetch", "other zones"
-)  # fmt: skip
+FIRMWARE, KERNEL, OTHER = "firmware", "kernel", "other zones"
+COMMAND, NO_COMMAND, GO_WAIT, PREFETCH = "dispatch command", "no command yet", "go signal wait", "prefetch"
 # With more cores than this, each has one lane, and only a few have one for each processor.
 DETAILED_UP_TO, DETAILED_OF_MANY = 6, 3
 NAMED_ZONES = 4
-CORE = ["core_x", "core_y"]
+NOTABLE_WAIT_NS = 200
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,12 @@ class Lanes:
 
     lanes: pd.DataFrame
     marks: pd.DataFrame
-    zones: int
 
 
 def lay_out(
     zones: pd.DataFrame, spans: pd.DataFrame, origin: int, ns_per_cycle: float, core: tuple[int, int] | None
 ) -> Lanes:
-    """One chip's dispatch lanes, a lane per core if there are many, then the processors of `core` or the latest."""
+    """A chip's dispatch lanes, a lane per core if many, then the processors of `core` or the latest."""
     working = zones["role"] == "worker"
     place = pd.Series(zones["core_x"].to_numpy() * 2**32 + zones["core_y"].to_numpy(), index=zones.index)
     places = place[working].unique()
@@ -47,7 +45,14 @@ def lay_out(
     if "command" in shown:
         shown["zone"] = shown["command"].fillna(shown["zone"])
     if len(places) > len(detailed) and len(spans):
-        whole = {"group": 1, "kind": KERNEL, "zone": "all kernels", "depth": 0, "role": "worker", "risc": ""}
+        whole = {
+            "group": 1,
+            "kind": KERNEL,
+            "zone": "the kernel span",
+            "depth": 0,
+            "role": "worker",
+            "risc": "",
+        }
         shown = pd.concat([shown, spans.assign(**whole)], ignore_index=True)
 
     keys = shown.groupby(["group", "role", "core_y", "core_x", "risc"])
@@ -63,7 +68,7 @@ def lay_out(
         duration_ns=marks["end_ns"] - marks["start_ns"], kind=marks["kind"].astype("category")
     )
     group = lanes["group"].map({0: "dispatch", 1: "cores", 2: "processors"})
-    return Lanes(pd.DataFrame({"label": label, "group": group}), marks.reset_index(drop=True), len(zones))
+    return Lanes(pd.DataFrame({"label": label, "group": group}), marks.reset_index(drop=True))
 
 
 def _kinds(zones: pd.DataFrame) -> pd.Series:
@@ -75,7 +80,20 @@ def _kinds(zones: pd.DataFrame) -> pd.Series:
     kinds[named], kinds[part == "FW"], kinds[part == "KERNEL"] = named, FIRMWARE, KERNEL
     kind = zones["zone"].map(kinds).astype("str").mask(zones["role"] == "prefetch", PREFETCH)
     kind = kind.mask(zones["role"] == "dispatch", COMMAND)
-    return kind.mask(zones["command"] == "SEND_GO_SIGNAL", GO_WAIT) if "command" in zones else kind
+    if "command" in zones:
+        kind = kind.mask(zones["command"] == "SEND_GO_SIGNAL", GO_WAIT)
+        kind = kind.mask(zones["command"] == NO_COMMAND, NO_COMMAND)
+    return kind
+
+
+def split_at_arrivals(zones: pd.DataFrame, commands: pd.DataFrame) -> pd.DataFrame:
+    """Cut a dispatch zone in two where it waited long for its command, which would look like work."""
+    keys = ["device", "start_cycle", "end_cycle"]
+    late = commands[commands["duration_ns"] - commands["busy_ns"] > NOTABLE_WAIT_NS].drop_duplicates(keys)
+    zones = zones.merge(late[[*keys, "arrival_cycle"]], how="left", on=keys)
+    arrival = zones.pop("arrival_cycle")
+    waits = zones[arrival.notna()].assign(end_cycle=arrival.dropna().astype("int64"), command=NO_COMMAND)
+    return pd.concat([zones.assign(start_cycle=arrival.fillna(zones["start_cycle"]).astype("int64")), waits])
 
 
 def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:

@@ -33,8 +33,8 @@ def read(source: Source) -> list[Run]:
 
     if not found.counts["markers"]:
         raise FormatError(
-            f"{source.path}, line {found.lines['unreadable'].min()}: no row has a readable core, time and type. "
-            "Do the rows fit the header?"
+            f"{source.path}, line {found.lines['unreadable'].min()}: no row has a readable core, time "
+            "and type. Do the rows fit the header?"
         )
     row, call = find_executions(markers, found.launches)
     cores = spans.core_spans(markers, found.launches, row)

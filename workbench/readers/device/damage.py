@@ -68,8 +68,8 @@ def notes_on(markers: Markers, found: Survey, ops: pd.DataFrame, unseen_programs
         lines["full"],
     )
     add(
-        f"{counted(len(lines['impossible']), 'impossible timing')} (@): a zone that ends before it starts, or "
-        "lasts for hours. No time is taken from these.",
+        f"{counted(len(lines['impossible']), 'impossible timing')} (@): a zone that ends before it starts, "
+        "or lasts for hours. No time is taken from these.",
         "impossible_timing",
         lines["impossible"],
     )
@@ -103,7 +103,8 @@ def _on_ops(ops: pd.DataFrame) -> list[str]:
     late = ops["kernel_ns"].to_numpy() - ops["core_max_ns"].to_numpy()
     if np.all((late > STAGGERED * ops["kernel_ns"].to_numpy()) & (late > 50_000)):
         notes.append(
-            "In every op the cores start far apart, so its span is mostly that spread. Either they were launched "
-            "one by one, or their clocks differ, as on Grayskull after a soft reset. Trust the times per core."
+            "In every op the cores start far apart, so its span is mostly that spread. Either they were "
+            "launched one by one, or their clocks differ, as on Grayskull after a soft reset. "
+            "Trust the times per core."
         )
     return notes

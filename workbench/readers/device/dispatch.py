@@ -1,7 +1,5 @@
 """The dispatch cores' commands, and which op each of them served."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
@@ -9,23 +7,22 @@ from workbench.readers.device.labels import DISPATCH, INSTANT
 from workbench.readers.device.markers import Markers
 from workbench.readers.device.pairing import Paired
 
-if TYPE_CHECKING:
-    from polars._typing import SchemaDict
-
 GO = "SEND_GO_SIGNAL"
 # The dispatcher is told only the low 16 bits of a program's number.
 PROGRAM_RANGE = 2**16
-COMMANDS: "SchemaDict" = {
-    "device": pl.Int64,
-    "core": pl.Int64,
-    "subordinate": pl.Boolean,
-    "command": pl.String,
-    "detail": pl.String,
-    "program": pl.Int64,
-    "start_cycle": pl.Int64,
-    "arrival_cycle": pl.Int64,
-    "end_cycle": pl.Int64,
-}
+COMMANDS = pl.Schema(
+    {
+        "device": pl.Int64,
+        "core": pl.Int64,
+        "subordinate": pl.Boolean,
+        "command": pl.String,
+        "detail": pl.String,
+        "program": pl.Int64,
+        "start_cycle": pl.Int64,
+        "arrival_cycle": pl.Int64,
+        "end_cycle": pl.Int64,
+    }
+)
 NO_COMMANDS = pl.DataFrame(schema=COMMANDS)
 
 
@@ -62,7 +59,7 @@ def commands_of(markers: Markers, paired: Paired) -> pl.DataFrame:
             "arrival_cycle": pl.Series(arrival, nan_to_null=True),
             "end_cycle": part.cycle.take(ends),
         }
-    ).cast(pl.Schema(COMMANDS))
+    ).cast(COMMANDS)
 
 
 def assign_commands(commands: pl.DataFrame, ops: dict) -> tuple[pl.DataFrame, dict[str, np.ndarray], int]:

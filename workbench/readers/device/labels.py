@@ -14,7 +14,7 @@ COMMAND_KEYS = ["dispatch_command_", "workers_runtime_id"]
 
 
 def classify(raw: pl.DataFrame, *, has_types: bool) -> pl.DataFrame:
-    """For each distinct marker: `risc`, `zone`, `kind`, the `role` it shows, and what it says of a command."""
+    """For each distinct marker: `risc`, `zone`, `kind`, the `role` it shows, and its dispatch command."""
     risc = pl.col("risc").str.strip_chars().str.to_uppercase()
     name, timer = pl.col("name").str.strip_chars(), pl.col("timer")
     if has_types:

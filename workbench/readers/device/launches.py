@@ -1,4 +1,4 @@
-"""One pass over a log's cores: a row per launch on a processor, the dispatch commands, and what is damaged."""
+"""One pass over a log's cores: a row per launch on a processor, the dispatch commands, and any damage."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -110,7 +110,7 @@ def _survey(markers: Markers, paired: Paired) -> Survey:
 
 
 def _is_full(paired: Paired) -> np.ndarray:
-    """Which launches hold exactly what a buffer takes or, in 2023 logs, went on without their kernel's end."""
+    """Which launches hold just what a buffer takes or, in 2023 logs, many points and no kernel end."""
     kind, slots, inside = paired.part.kind, paired.slots, paired.launch != NONE
     own = np.bincount(paired.launch[inside & ((kind == START) | (kind == END))], minlength=slots.shape[1])
     unfinished = (slots[KERNEL_START] != NONE) & (slots[KERNEL_END] == NONE)

@@ -97,7 +97,7 @@ class Layout:
         absent = [pl.lit(None, FIELDS[field][0]).alias(field) for field in fields if field not in keys]
         typed = {key: FIELDS[field][0] for field, key in keys.items() if self.untouched}
         rows = pl.scan_csv(
-            block.text,
+            block.text if self.untouched else _without_stray_quotes(block.text),
             separator=self.header.separator,
             has_header=False,
             schema=dict.fromkeys(self.header.keys, pl.String) | typed,
@@ -167,6 +167,15 @@ def find_layout(source: Source) -> Layout:
         and not any(re.fullmatch(r"\d+\D.*", value) for value in whole)
     )
     return Layout(source, header, keys, _preamble(source, header), untouched, swapped)
+
+
+def _without_stray_quotes(text: bytes) -> bytes:
+    """No cell of a log spans lines, so a quote that is left open must not swallow the next rows."""
+    lines = pl.Series(text.decode(errors="replace").split("\n"))
+    is_closed = lines.str.count_matches('"', literal=True) % 2 == 0
+    return (
+        lines.zip_with(is_closed, lines.str.replace_all('"', "", literal=True)).str.join("\n").item().encode()
+    )
 
 
 def _cells(lines: list[str], header: Header) -> list[list[str]]:

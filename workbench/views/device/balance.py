@@ -12,7 +12,7 @@ from workbench.views.charts import alt
 from workbench.views.device.subject import MOST_BARS, op_names, timed_ops
 from workbench.views.view import View
 
-# Below this share, cores differ by no more than their distance to memory explains.
+# Below this share an imbalance is not worth chasing.
 EVEN = 0.05
 JOBS = {
     "BRISC": "data movement",
@@ -30,18 +30,19 @@ def has_many_cores(run: Run) -> bool:
 
 def imbalance(run: Run) -> View:
     """For each op, how far its slowest core is behind the mean, and which core finishes last."""
-    table = balance.imbalance(timed_ops(run))
+    ops = timed_ops(run)
+    table = balance.imbalance(ops)
     if table.empty:
         raise NothingToShow("Every op ran on one core, so there is no balance of load to show.")
     top = table.head(MOST_BARS)
     top = top.assign(name=op_names(selected(run), top))
-    worst, share = top.iloc[0], table["uneven_ns"].sum() / max(table["kernel_ns"].sum(), 1)
+    worst, share = top.iloc[0], table["uneven_ns"].sum() / max(ops["kernel_ns"].sum(), 1)
     if worst["uneven_share"] < EVEN and share < EVEN:
-        finding = f"The load is even: the slowest core of an op costs {percent(share)} of the kernel time over the mean."
+        finding = f"The load is even: the slowest cores add {percent(share)} to the kernel time."
     else:
         finding = (
-            f"Uneven load costs {percent(share)} of the kernel time, most in {worst['name']}: its slowest core "
-            f"works {duration(worst['core_max_ns'])}, the mean core {duration(worst['core_mean_ns'])}."
+            f"Uneven load costs {percent(share)} of the kernel time, most in {worst['name']}: its slowest "
+            f"core works {duration(worst['core_max_ns'])}, the mean core {duration(worst['core_mean_ns'])}."
         )
     finding += f" Core {worst['last_core']} finishes last in {worst['name']}"
     same = (table["last_core"] == worst["last_core"]) & (table["device"] == worst["device"])
@@ -75,10 +76,13 @@ def processors(run: Run) -> View:
     last = table.loc[table["last_in_share"].fillna(0).idxmax()]
     finding = f"{last['name']} finishes last"
     if len(ops) > 1:
-        finding += f" in {last['last_in_ops']:,} of {len(ops):,} ops, which hold {percent(last['last_in_share'])} of the kernel time"
+        finding += f" in {last['last_in_ops']:,} of {len(ops):,} ops"
+        finding += f", with {percent(last['last_in_share'])} of the kernel time"
     elif len(timed := table.dropna(subset="kernel_ns")) > 1:
         shortest = timed.loc[timed["kernel_ns"].idxmin()]
-        finding += f", after {duration(last['kernel_ns'])}; {shortest['name']} needs {duration(shortest['kernel_ns'])}"
+        finding += f" and works {duration(last['kernel_ns'])}"
+        if shortest["name"] != last["name"]:
+            finding += f"; {shortest['name']} needs {duration(shortest['kernel_ns'])}"
     drawn = table.dropna(subset="kernel_ns")
 
     def draw() -> "alt.Chart":

@@ -70,12 +70,12 @@ def dispatch_gaps(run: Run) -> View:
 
 
 def _finding(gaps: pd.DataFrame, longest: pd.Series, kernel_ns: float) -> str:
-    total = gaps["gap_ns"].sum()
+    total, because = gaps["gap_ns"].sum(), BECAUSE[longest["cause"]]
     by_cause = gaps.groupby("cause")["gap_ns"].sum().sort_values(ascending=False)
     finding = f"Gaps between ops add {duration(total)}, {percent(total / (total + kernel_ns))} of the time"
     if len(by_cause) > 1:
         finding += ": " + listed(f"{cause} {duration(time)}" for cause, time in by_cause.items())
-    return f"{finding}. The longest, {duration(longest['gap_ns'])} {longest['name']}, {BECAUSE[longest['cause']]}."
+    return f"{finding}. The longest, {duration(longest['gap_ns'])} {longest['name']}, {because}."
 
 
 def _notes(run: Run) -> list[str]:
@@ -88,9 +88,7 @@ def _notes(run: Run) -> list[str]:
             "Load its folder with the device log for measured ones."
         ]
     if run.table("commands")["command"].isna().all():
-        return [
-            "This log does not name its commands, so only a gap with no dispatch zone in it has a known cause."
-        ]
+        return ["This log names no commands, so only a gap with no dispatch zone in it has a known cause."]
     return ["A long go wait alone proves nothing: it also grows while the host is idle."]
 
 
@@ -104,9 +102,8 @@ def dispatch_commands(run: Run) -> View:
     table = time_by_command(commands)
     own = table[table["runs_on"] == table["runs_on"].iloc[0]]
     first = own.iloc[0]
-    finding = (
-        f"The dispatcher spends {duration(own['busy_ns'].sum())} on {counted(own['count'].sum(), 'command')}"
-    )
+    finding = f"The dispatcher spends {duration(own['busy_ns'].sum())}"
+    finding += f" on {counted(own['count'].sum(), 'command')}"
     if commands["command"].notna().any():
         finding += f", most on {first['command']} ({percent(first['share'])})."
     else:

@@ -11,7 +11,7 @@ from workbench.model import Run
 from workbench.units import counted, duration, time_unit
 from workbench.views import charts
 from workbench.views.charts import alt
-from workbench.views.device.subject import devices_of, focus, logged, on_device, op_names
+from workbench.views.device.subject import devices_of, focus, logged, on_device
 from workbench.views.view import View
 
 MEASURES = {"kernel time": "kernel_ns", "start delay": "start_delay_ns", "last to finish": "last_in_ops"}
@@ -27,7 +27,7 @@ def grid_options(run: Run) -> Mapping[str, Sequence[object]]:
 def core_grid(
     run: Run, *, row: int | None = None, device: int | None = None, show: str = "kernel time"
 ) -> View:
-    """Each core's `kernel time`, mean `start delay`, or how often it is `last to finish`; in one op, with `row`."""
+    """Each core's `kernel time`, mean `start delay` or count of `last to finish`. `row` picks one op."""
     if show not in MEASURES:
         raise WorkbenchError(f"Cannot show {show!r}. Choose from: {', '.join(MEASURES)}.")
     run = logged(run)
@@ -38,19 +38,17 @@ def core_grid(
         raise NothingToShow(
             "No core has both a kernel start and a kernel end here, so there is no grid to draw."
         )
-    table = by_core(spans.assign(row=spans["row"].fillna(-1))).sort_values(
-        MEASURES[show], ascending=False, kind="stable"
-    )
+    table = by_core(spans).sort_values(MEASURES[show], ascending=False, kind="stable")
     most, least = table.iloc[0], table.iloc[-1]
     write = (lambda count: counted(int(count), "op")) if show == "last to finish" else duration
 
     def said(core: pd.Series) -> str:
         return f"({core['core_x']:.0f}, {core['core_y']:.0f}) with {write(core[MEASURES[show]])}"
 
-    where = "" if op is None else f" in {op_names(run, op).iloc[0]}"
-    finding = f"Only one core{on_device(run, device)} works{where}: {said(most)}."
+    where = on_device(run, device) + ("" if op is None else f" in {op['op'].iloc[0]}")
+    finding = f"Only one core{where} works: {said(most)}."
     if len(table) > 1:
-        finding = f"By {show}{where}, the {len(table):,} cores{on_device(run, device)} range from {said(least)} to {said(most)}."
+        finding = f"By {show}, the {len(table):,} cores{where} range from {said(least)} to {said(most)}."
     cores = run.table("cores")
     cells = cores[cores["device"] == device].merge(table, how="left", on=["core_x", "core_y"])
     return View(
@@ -67,10 +65,14 @@ def _heat_map(cells: pd.DataFrame, show: str) -> "alt.LayerChart":
     column = MEASURES[show]
     size, unit = time_unit(cells[column].max()) if column.endswith("_ns") else (1, "ops")
     value = cells[column] / size
+    high = float(value.max()) or 1
+    low = min(float(value.min()), 0.75 * high)
     data = cells[["core_x", "core_y", "role", "ops", "last_in_ops"]].assign(
         value=value,
-        label=value.map("{:.3g}".format).where(value.notna(), cells["role"].replace("worker", "idle")),
-        is_dark=value > 0.55 * value.max(),
+        label=value.map(("{:,.0f}" if high >= 100 else "{:.3g}").format).where(
+            value.notna(), cells["role"].replace("worker", "idle")
+        ),
+        is_dark=value > (low + high) / 2,
         kernel=cells["kernel_ns"].map(duration),
         start_delay=cells["start_delay_ns"].map(duration),
     )
@@ -89,8 +91,8 @@ def _heat_map(cells: pd.DataFrame, show: str) -> "alt.LayerChart":
         y=alt.Y("core_y:O", scale=places("core_y"), title="Core y"),
         tooltip=["core_x:O", "core_y:O", "role:N", "kernel:N", "start_delay:N", "ops:Q", "last_in_ops:Q"],
     )
-    # From zero, so that cores that differ by a thousandth look alike.
-    scale = alt.Scale(scheme="blues", domain=[0, float(value.max()) or 1])
+    # The scale spans a quarter at least, so that cores that differ by a thousandth look alike.
+    scale = alt.Scale(scheme="blues", domain=[low, high])
     heat = base.mark_rect(stroke="white").encode(
         color=alt.Color("value:Q", scale=scale, title=f"{show.capitalize()} ({unit})")
     )

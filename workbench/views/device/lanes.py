@@ -1,5 +1,6 @@
 """A timeline of one chip: dispatch on top, then the cores and their processors."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
@@ -14,12 +15,13 @@ from workbench.model import Run
 from workbench.units import counted, duration
 from workbench.views import charts
 from workbench.views.charts import MARK_BUDGET, PICK, ZOOM, alt
-from workbench.views.device.subject import devices_of, focus, logged, on_device, op_names
+from workbench.views.device.subject import devices_of, focus, logged, on_device
 from workbench.views.view import View
 
 LATEST = "latest"
 COLOURS = {
     timeline.COMMAND: charts.PURPLE,
+    timeline.NO_COMMAND: "#f7e3b5",
     timeline.GO_WAIT: "#ecd3e1",
     timeline.PREFETCH: charts.GREY,
     timeline.FIRMWARE: "#d5d5d5",
@@ -49,7 +51,7 @@ def core_timeline(
     core: str = LATEST,
     time_range: tuple[float, float] | None = None,
 ) -> View:
-    """The zones of one chip, or of the op in `row`. `core`, as `"3,4"`, is the one whose processors are drawn."""
+    """The zones of one chip, or of the op in `row`. `core`, as `"3,4"`, gets a lane for each processor."""
     run = logged(run)
     device, op = focus(run, row, device)
     if run not in _laid_out or _laid_out[run][0] != (device, row, core):
@@ -65,22 +67,21 @@ def core_timeline(
     table = (single if len(single) else drawn).nlargest(LONGEST_ROWS, "duration_ns")
     working = table[table["group"] != "dispatch"]
     longest = (working if len(working) else table).iloc[0]
-    what = "" if op is None else f" during {op_names(run, op).iloc[0]}"
+    place = f"{longest['on']}{on_device(run, device)}"
     finding = (
-        f"The longest stretch of work{on_device(run, device)}{what} is {longest['zone']} on {longest['on']}"
-        f"{' in ' + longest['op'] if op is None and pd.notna(longest['op']) else ''}: {duration(longest['duration_ns'])}, "
-        f"starting at {duration(longest['start_ns'])}. Scroll to zoom and drag to pan."
+        f"The longest stretch of work is {longest['zone']} on {place}"
+        + (f" in {longest['op']}" if pd.notna(longest["op"]) else "")
+        + f": {duration(longest['duration_ns'])}, starting at {duration(longest['start_ns'])}. "
+        "Scroll to zoom and drag to pan."
     )
     notes = []
     if len(drawn) < len(marks):
         notes.append(
-            f"{counted(len(marks), 'zone')} are drawn as {len(drawn):,} marks. The {MARK_BUDGET // 4:,} longest are "
-            "exact; neighbours among the rest are merged, and paler where they fill less of their width."
+            f"{counted(len(marks), 'zone')} are drawn as {len(drawn):,} marks. The {MARK_BUDGET // 4:,} "
+            "longest are exact; neighbours among the rest are merged, and paler where they fill less."
         )
     if (laid.lanes["group"] == "cores").any() and core == LATEST:
-        notes.append(
-            "Processors are drawn for the cores that finish last most often. Choose another with `core`."
-        )
+        notes.append("Processors are drawn for the cores that most often finish last; `core` picks another.")
     columns = ["zone", "on", "op", "start_ns", "duration_ns", "row"]
     return View(
         "When does each core and processor work?",
@@ -116,14 +117,18 @@ def _lanes(run: Run, device: int, op: pd.DataFrame | None, core: tuple[int, int]
     if working.any() and run.meta["dispatch_cores"]:
         # The dispatcher runs from the opening of the device, and far ahead of the workers.
         first, end = zones["start_cycle"][working].min(), zones["end_cycle"][working].max()
-        origin, everything = max(origin, first - (end - first) // 8), run.zones
-        meanwhile = (everything["end_cycle"] > origin) & (everything["start_cycle"] < end)
-        is_dispatch = meanwhile & (everything["device"] == device) & (everything["role"] != "worker")
-        zones = pd.concat([zones[working], everything[is_dispatch]])
-    laid = lay_out(
-        zones, spans.assign(row=spans["row"].fillna(-1)), origin, 1000 / run.meta["clock_mhz"], core
-    )
-    return laid
+        origin = max(origin, first - (end - first) // 8) if op is None else first - (end - first) // 8
+        zones = _with_dispatch(run, zones[working], device, origin, end)
+    return lay_out(zones, spans, origin, 1000 / run.meta["clock_mhz"], core)
+
+
+def _with_dispatch(run: Run, working: pd.DataFrame, device: int, start: int, end: int) -> pd.DataFrame:
+    zones = run.zones
+    meanwhile = (zones["end_cycle"] > start) & (zones["start_cycle"] < end) & (zones["device"] == device)
+    dispatch = zones[meanwhile & (zones["role"] != "worker")]
+    if "commands" in run.tables:
+        dispatch = timeline.split_at_arrivals(dispatch, run.table("commands"))
+    return pd.concat([working, dispatch], ignore_index=True)
 
 
 def _described(run: Run, marks: pd.DataFrame, laid: Lanes) -> pd.DataFrame:
@@ -132,7 +137,7 @@ def _described(run: Run, marks: pd.DataFrame, laid: Lanes) -> pd.DataFrame:
     return marks.assign(on=lanes["label"].array, group=lanes["group"].array, op=marks["row"].map(names))
 
 
-def _chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) -> "alt.LayerChart":
+def _chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) -> "alt.Chart":
     is_core = lanes["group"] == "cores"
     core_px = float(np.clip(CORES_PX // max(is_core.sum(), 1), 3, LANE_PX))
     height = pd.Series(np.where(is_core, core_px, LANE_PX))
@@ -140,8 +145,21 @@ def _chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) 
     bottom = (height + opens * HEADING_PX).cumsum()
     top, total = bottom - height, float(bottom.iloc[-1]) + 4
     labelled = ~is_core | (lanes.groupby("group").cumcount() % int(np.ceil(14 / core_px)) == 0)
-    labels = pd.DataFrame({"text": lanes["label"], "y": top + height / 2})[labelled]
-    headings = pd.DataFrame({"text": lanes["group"].map(HEADINGS), "y": top - 10})[opens]
+    labels = pd.concat([lanes["label"][labelled], lanes["group"].map(HEADINGS)[opens]])
+    places = [*(top + height / 2)[labelled], *(top - 10)[opens]]
+    axis = alt.Axis(
+        values=places,
+        # JSON is a literal in Vega's expressions too, so a processor's name stays text.
+        labelExpr=f"{json.dumps(labels.tolist())}[indexof({json.dumps(places)}, datum.value)]",
+        labelFontWeight=alt.expr(
+            f"indexof({json.dumps(places[-int(opens.sum()) :])}, datum.value) < 0 ? 400 : 700"
+        ),
+        labelFontSize=11,
+        labelOverlap=False,
+        ticks=False,
+        grid=False,
+        labelPadding=6,
+    )
 
     marks = marks.sort_values("depth", kind="stable")
     lane = marks["lane"].to_numpy()
@@ -157,11 +175,11 @@ def _chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) 
     named = [kind for kind in data["kind"].unique() if kind not in (*COLOURS, timeline.OTHER)]
     colours = COLOURS | dict(zip(sorted(named), ZONE_COLOURS, strict=False)) | {timeline.OTHER: charts.INK}
     colour = charts.colours("kind", colours, data)
-    y = alt.Y("y:Q", scale=alt.Scale(domain=[total, 0], nice=False), axis=None)
+    y = alt.Y("y:Q", scale=alt.Scale(domain=[total, 0], nice=False), axis=axis, title=None)
     scale = alt.Scale(domain=[float(end) for end in span], nice=False)
-    zones = (
+    return (
         # The outline keeps a zone that is narrower than a pixel in sight.
-        alt.Chart(data)
+        alt.Chart(data, width=charts.WIDTH - 20, height=total)
         .mark_rect(clip=True, strokeWidth=0.4)
         .encode(
             x=alt.X("start_ns:Q", title="Time on this chip's clock", axis=charts.time_axis(), scale=scale),
@@ -178,10 +196,3 @@ def _chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) 
             alt.selection_point(name=PICK, fields=["row"]),
         )
     )
-    text = [
-        alt.Chart(rows)
-        .mark_text(align="right", fontSize=11, fontWeight=weight)
-        .encode(x=alt.value(-6), y=y, text="text:N")
-        for rows, weight in ((labels, "normal"), (headings, "bold"))
-    ]
-    return alt.layer(zones, *text).properties(width=charts.WIDTH - 60, height=total)

@@ -12,7 +12,7 @@ from workbench.model import Run
 from workbench.units import counted, duration, listed, number_ranges, percent
 from workbench.views import charts
 from workbench.views.device.balance import imbalance, processors
-from workbench.views.device.dispatch import dispatch_commands, dispatch_gaps
+from workbench.views.device.dispatch import dispatch_gaps
 from workbench.views.device.subject import MOST_BARS, logged, op_names, timed_ops
 from workbench.views.view import View
 
@@ -32,21 +32,19 @@ def overview(run: Run) -> View:
             points.append(f"Firmware ran for {duration(ops['fw_ns'].sum())}, which includes the kernels.")
         finding = "No op has both a kernel start and a kernel end, so the kernel time is unknown."
         return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
-    finding = f"{counted(timed, 'op')} {'takes' if timed == 1 else 'take'} {duration(ops['kernel_ns'].sum())} of kernel time"
+    finding = f"{counted(timed, 'op')} {'takes' if timed == 1 else 'take'} "
+    finding += f"{duration(ops['kernel_ns'].sum())} of kernel time"
     finding += f" in {run.meta['window']}." if run.meta["repeats"] else "."
     if timed < len(ops):
         finding += f" The kernel time of {len(ops) - timed:,} more is unknown."
-    points = [_firmware(ops)] if timed == 1 else []
-    for view in (longest_ops, dispatch_gaps, imbalance, processors, dispatch_commands):
+    points = []
+    for view in (longest_ops, dispatch_gaps, imbalance, processors):
         with suppress(NothingToShow):
             points.append(view(run).finding)
-    points = [point for point in points if point]
-    return View(title, finding, notes=run.notes, points=points[:5], facts=_facts(run))
-
-
-def _firmware(ops: pd.DataFrame) -> str:
-    around = (ops["fw_ns"] - ops["kernel_ns"]).sum(min_count=1)
-    return f"Firmware adds {duration(around)} before and after the kernels." if around >= 0 else ""
+    if (around := (ops["fw_ns"] - ops["kernel_ns"]).median()) >= 0:
+        which = "the kernels" if timed == 1 else "the kernels of the median op"
+        points.append(f"Firmware runs for {duration(around)} before and after {which}.")
+    return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
 
 
 def longest_ops(run: Run) -> View:

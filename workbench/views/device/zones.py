@@ -38,7 +38,7 @@ def zone_times(run: Run) -> View:
 
 def _spread(zone: pd.Series) -> str:
     return (
-        f"{counted(zone['count'], 'zone')} from {duration(zone['min_ns'])} to {duration(zone['max_ns'])} long, "
+        f"{counted(zone['count'], 'zone')} of {duration(zone['min_ns'])} to {duration(zone['max_ns'])}, "
         f"with a median of {duration(zone['median_ns'])}."
     )
 
