@@ -34,7 +34,7 @@ def run(scratch: Path) -> list[Result]:
         for count in (10_000, 100_000)
     )
     parse, csv = python(PARSE, usual), _analyze(usual, "csv", 3)
-    aggregate = process(*WORKBENCH, "xla", "aggregate", "--accelerator=cuda", "-x", "llama", usual)
+    aggregate = process(*WORKBENCH, "xla", "aggregate", "--accelerator=cuda", usual)
     return [
         Result("xla analyze, 10,000 records", csv, PARSE_NAME, parse, 3),
         Result("xla analyze to JSONL, 10,000 records", _analyze(usual, "jsonl", 3), PARSE_NAME, parse, 3),

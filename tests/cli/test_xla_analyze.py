@@ -58,9 +58,8 @@ def test_statistics_equal_upstreams_on_the_unadjusted_samples(
     if sample == "v100":
         # Upstream crashes on these two, so its reports were made without them.
         assert [ours.pop(line - 1)["run_status"] for line in (13, 5)] == ["failure"] * 2
-    for path in (shared / "xla/expected").glob(f"{sample}.*.{output_format}"):
-        if "compile" in path.name:
-            continue
+    for version in ["head"] if sample == "made-up-current" else ["head", "pr6067"]:
+        path = shared / f"xla/expected/{sample}.{version}.{output_format}"
         expected = rows(path)
         ignored = CORRECTED | ({"timestamp", "experiment_name"} if "pr6067" in path.name else set())
         for mine, theirs in zip(ours, expected, strict=True):

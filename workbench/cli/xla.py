@@ -1,5 +1,6 @@
 """`workbench xla analyze` and `aggregate`, with the flags of PyTorch/XLA's two scripts."""
 
+import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -38,6 +39,12 @@ class _LikeArgparse(TyperCommand):
         return super().parse_args(ctx, [*words, *args[end:]])
 
 
+def _a_number(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise typer.BadParameter("not a number.")
+    return value
+
+
 @app.command(cls=_LikeArgparse)
 def analyze(
     output_dirname: Annotated[
@@ -49,7 +56,12 @@ def analyze(
     ),
     timestamp: Annotated[
         float | None,
-        typer.Option(min=0, max=7e9, help="Seconds since 1970, for records without a time. By default, now."),
+        typer.Option(
+            min=0,
+            max=7e9,
+            callback=_a_number,
+            help="Seconds since 1970, for records without a time. By default, now.",
+        ),
     ] = None,
     hide_errors: Annotated[bool, typer.Option("--hide-errors", help="Leave out error messages.")] = False,
     log_level: Annotated[
@@ -117,10 +129,12 @@ def aggregate(
     ] = None,
     title: Annotated[str | None, typer.Option(help="A second line of title.", rich_help_panel=PLOTS)] = None,
     fig_width: Annotated[
-        float, typer.Option(min=1, max=MOST_INCHES, help="In inches.", rich_help_panel=PLOTS)
+        float,
+        typer.Option(min=1, max=MOST_INCHES, callback=_a_number, help="In inches.", rich_help_panel=PLOTS),
     ] = 9.0,
     fig_height: Annotated[
-        float, typer.Option(min=1, max=MOST_INCHES, help="In inches.", rich_help_panel=PLOTS)
+        float,
+        typer.Option(min=1, max=MOST_INCHES, callback=_a_number, help="In inches.", rich_help_panel=PLOTS),
     ] = 6.75,
 ) -> None:
     """Print speedups over a baseline backend, as a table or a plot."""

@@ -137,10 +137,12 @@ def unit_of(metric: str) -> str | None:
 
 
 def _device_name(model: str | None, accelerator: str | None) -> str:
-    """`One of A, A` is A."""
+    """`One of A, A` is A, and `One of A, B` is `A or B`."""
     names = (name.strip() for name in (model or "").removeprefix("One of ").split(","))
     return (
-        ", ".join(dict.fromkeys(name for name in names if name.strip("."))) or accelerator or "unknown device"
+        " or ".join(dict.fromkeys(name for name in names if name.strip(".")))
+        or accelerator
+        or "unknown device"
     )
 
 

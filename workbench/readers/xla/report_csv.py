@@ -1,5 +1,7 @@
 """`metric_report.csv` and `database.csv`, of any generation."""
 
+import re
+
 import polars as pl
 
 from workbench.errors import FormatError
@@ -73,9 +75,11 @@ def _without(table: pl.DataFrame, misaligned: pl.Expr, damage: Damage) -> pl.Dat
 
 
 def _name(key: str, header: Header) -> str:
-    """The runner's metrics are in lower case, but for XLA's own, such as `xla_CompileTime_number`."""
+    """A column's name as the analyzer spells it: in lower case, but for XLA's own two metrics."""
     spelling = header.spelling(key)
-    return spelling if spelling.lower() == key and spelling[0].islower() else key
+    if spelling.lower() == key and spelling[0].islower():
+        return spelling
+    return re.sub(r"_xla_(compile|execute)_?time_", lambda found: f"_xla_{found[1].title()}Time_", key)
 
 
 def _with_seconds(table: pl.DataFrame, source: Source, header: Header) -> pl.DataFrame:

@@ -18,6 +18,8 @@ CLOCKS = ("total_time", "per_iter_time")
 COMPILATIONS = "xla_CompileTime_number"
 # Small enough for the processor's cache, which keeps the time linear.
 BLOCK_VALUES = 2**16
+# Beyond any measurement, and its square would not be finite.
+OVERFLOWS = 1e150
 
 
 class Series:
@@ -59,7 +61,7 @@ class Series:
     def finish(self, records: int) -> tuple[pd.DataFrame, Callable[[], pd.DataFrame], pd.DataFrame]:
         """The statistics, a function that gives the samples, and what they show of each record."""
         values = np.frombuffer(self.values)
-        values[~np.isfinite(values)] = np.nan
+        values[~(np.abs(values) < OVERFLOWS)] = np.nan
         record, code, length = np.frombuffer(self.index, dtype="int64").reshape(-1, 3).T
         start = np.cumsum(length) - length
         names = pd.array([_storable(name) for name in self.names], dtype="str")

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,10 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.analysis.xla import aggregate, names
-from workbench.errors import FormatError, WorkbenchError
+from workbench.errors import WorkbenchError
 from workbench.files import FORMULA_START
-from workbench.readers.source import Source
-from workbench.readers.xla import read_results
+from workbench.reports.xla.inputs import Warn, raw_results
 from workbench.units import counted, listed
 
 DEFAULT_DEVICE = "v100"
@@ -26,7 +25,6 @@ LAYOUTS = {
     "latest": ("rank", "Workload", ["speedup", "spread", "model"]),
     "latest_grouped": ("model", "ModelName", ["speedup", "spread"]),
 }
-Warn = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -41,22 +39,10 @@ class Aggregate:
 
 def read_points(files: Sequence[Path], metric: str, warn: Warn) -> pd.DataFrame:
     """The records of all files, each with its `time` and `spread`."""
+    if absent := next((path for path in files if not path.is_file()), None):
+        raise WorkbenchError(f"{absent}: no such file.")
     parts = []
-    for path in files:
-        if not path.is_file():
-            raise WorkbenchError(f"{path}: no such file.")
-        try:
-            results = read_results(Source(path))
-        except FormatError as error:
-            if len(files) == 1:
-                raise
-            warn(str(error))
-            continue
-        if not results.raw:
-            warn(f"{path.name}: passed over, since it is a report and has no samples.")
-            continue
-        for note in results.notes:
-            warn(note)
+    for path, results in raw_results(files, warn):
         records = results.records.join(aggregate.record_times(results.samples(), metric))
         if undated := int(records["timestamp"].isna().sum()):
             warn(f"{path.name}: the file's own time stands in for {counted(undated, 'missing timestamp')}.")

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from workbench.errors import FormatError, WorkbenchError
+from workbench.errors import WorkbenchError
 from workbench.files import FORMULA_START, replacing, write_text
-from workbench.readers.source import Source
-from workbench.readers.xla import read_results
 from workbench.readers.xla.records import Results
 from workbench.readers.xla.summaries import COMPILE_TIMES, OLD_TRACE, TRACE
 from workbench.reports.xla.database import append_rows
+from workbench.reports.xla.inputs import Warn, raw_results
 
 REPORT = "metric_report"
 FIGURES = ("min", "median", "max", "mean", "std")
@@ -43,7 +42,7 @@ def analyze(
     database: Path,
     timestamp: float | None,
     hide_errors: bool,
-    warn: Callable[[str], object],
+    warn: Warn,
     inform: Callable[[str], object],
 ) -> Path:
     """Write the report on every `*.jsonl` in a folder, and return it. A CSV report joins the database."""
@@ -54,17 +53,7 @@ def analyze(
     if output_format == "csv" and database.resolve() in {report, *(path.resolve() for path in inputs)}:
         raise WorkbenchError(f"{database} is the report or one of its inputs. Name another --database.")
     parts = []
-    for path in inputs:
-        try:
-            results = read_results(Source(path))
-        except FormatError as error:
-            warn(str(error))
-            continue
-        if not results.raw:
-            warn(f"{path.name}: passed over, since it is a report and not the runner's records.")
-            continue
-        for note in results.notes:
-            warn(note)
+    for path, results in raw_results(inputs, warn):
         inform(f"{path.name}: {len(results.records):,} records.")
         parts.append(_rows(results))
     if not parts:

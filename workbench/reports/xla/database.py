@@ -5,7 +5,6 @@ import gzip
 import io
 import re
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -17,10 +16,11 @@ from workbench.files import replacing
 from workbench.readers.source import Source
 from workbench.readers.tabular import Header, find_header, key
 from workbench.readers.xla.report_csv import UNNAMED
+from workbench.reports.xla.inputs import Warn
 from workbench.units import counted, listed
 
 
-def append_rows(path: Path, rows: pl.DataFrame, warn: Callable[[str], object]) -> None:
+def append_rows(path: Path, rows: pl.DataFrame, warn: Warn) -> None:
     """Add rows to the database, or create it. New columns go at the end, and old cells stay as they are."""
     target = path.resolve()
     lock = FileLock(target.with_name(f".{target.name}.lock"))
@@ -39,7 +39,7 @@ def append_rows(path: Path, rows: pl.DataFrame, warn: Callable[[str], object]) -
         lock.release()
 
 
-def _extended(source: Source, rows: pl.DataFrame, warn: Callable[[str], object]) -> str:
+def _extended(source: Source, rows: pl.DataFrame, warn: Warn) -> str:
     header = find_header(source, "model_name")
     if header is None:
         raise FormatError(

@@ -52,9 +52,8 @@ def backend_colour(backends: Iterable[str]) -> "alt.Color":
     used = [
         BACKEND_COLOURS.get(name) or OTHER_COLOURS[others.index(name) % len(OTHER_COLOURS)] for name in names
     ]
-    return alt.Color(
-        "backend:N", scale=alt.Scale(domain=names, range=used), title=None, legend={"columns": 5}
-    )
+    legend = {"columns": 5 if sum(map(len, names)) < 80 else 1, "labelLimit": 700}
+    return alt.Color("backend:N", scale=alt.Scale(domain=names, range=used), title=None, legend=legend)
 
 
 def parity(channel: str) -> "alt.Chart":

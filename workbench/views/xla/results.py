@@ -21,7 +21,7 @@ STATUS_WORDS = dict(
     )
 )
 STATUS_COLOURS = dict(zip(STATUS_WORDS.values(), (ORANGE, PURPLE, YELLOW, GREY, SKY, "#e8e8e8"), strict=True))
-MOST_ROWS = 60
+MOST_ROWS, COLUMN_CHARACTERS = 60, 18
 EVERY_METRIC = "all"
 METHOD = (
     "Min, median and max are of all samples. Mean and std leave out the first, as upstream's do, and steady "
@@ -46,11 +46,23 @@ def failures(runs: Sequence[Run], **choice: Any) -> View:
 
     def draw() -> "alt.TopLevelMixin":
         data = rows[rows["model"].isin(models[:MOST_ROWS])][["test", "model", "backend", "status", "reason"]]
+        data = data.assign(backend=data["backend"].str.wrap(COLUMN_CHARACTERS))
+        extra_lines = int(data["backend"].str.count("\n").max())
 
         def panel(part: pd.DataFrame, test: str) -> "alt.LayerChart":
             order = [model for model in models if model in set(part["model"][part["status"] != "ok"])]
             base = alt.Chart(part[part["model"].isin(order)]).encode(
-                x=alt.X("backend:N", title=None, axis=alt.Axis(orient="top", labelAngle=0, labelLimit=125)),
+                x=alt.X(
+                    "backend:N",
+                    title=None,
+                    axis=alt.Axis(
+                        orient="top",
+                        labelAngle=0,
+                        labelExpr=r"split(datum.value, '\n')",
+                        labelBaseline="bottom",
+                        labelPadding=4 + 14 * extra_lines,
+                    ),
+                ),
                 y=alt.Y("model:N", title=None, scale=alt.Scale(domain=order)),
                 tooltip=["model", "backend", "status", "reason:N"],
             )

@@ -80,8 +80,10 @@ def geomean(runs: Sequence[Run], **choice: Any) -> View:
 
         return _panels(data, panel)
 
-    finding = " ".join(geomean_sentences(table, missing))
-    return View("Which backend is fastest overall?", finding, table, draw if len(common) else None, notes)
+    finding, *points = geomean_sentences(table, missing)
+    return View(
+        "Which backend is fastest overall?", finding, table, draw if len(common) else None, notes, points
+    )
 
 
 def geomean_sentences(table: pd.DataFrame, left_out: dict[str, list[str]]) -> list[str]:

@@ -17,6 +17,7 @@ from workbench.views.xla.marks import NS, backend_colour, times, titled
 
 MOST_TRACES = 9
 TRACE_SAMPLES = 200
+HEADER_CHARACTERS = 34
 
 
 def compile_time(runs: Sequence[Run], **choice: Any) -> View:
@@ -36,8 +37,9 @@ def compile_time(runs: Sequence[Run], **choice: Any) -> View:
     )
     paying, judged = table[table["outcome"] == "pays off"], table.dropna(subset="outcome")
     if len(judged):
+        usual = round(paying["iterations"].median()) if len(paying) else 0
         words = {
-            "pays off": f"ahead after a median of {paying['iterations'].median():,.0f} iterations",
+            "pays off": f"ahead after a median of {counted(usual, 'iteration')}",
             "always ahead": "ahead from the start",
             "falls behind": "ahead only in short runs",
             "never ahead": "never ahead",
@@ -61,7 +63,7 @@ def compile_time(runs: Sequence[Run], **choice: Any) -> View:
         base = alt.Chart(data, width=WIDTH - 120).mark_point(size=60, filled=True, opacity=0.8)
         base = base.encode(
             color=backend_colour(sorted(data["backend"])),
-            shape=alt.Shape("test:N", title=None, legend={"columns": 2}),
+            shape=alt.Shape("test:N", title=None, legend={"columns": 2, "orient": "bottom"}),
             tooltip=[
                 "model",
                 "test",
@@ -86,7 +88,7 @@ def compile_time(runs: Sequence[Run], **choice: Any) -> View:
             )
             .scale(type="log", domain=domain, nice=False)
             .axis(values=ticks, format=",~f"),
-            y=alt.Y("backend:N", title=None),
+            y=alt.Y("backend:N", title=None, axis=alt.Axis(labelLimit=200)),
         )
         return alt.vconcat(scatter, strip.properties(height=alt.Step(28)), spacing=24)
 
@@ -111,7 +113,9 @@ def warmup(runs: Sequence[Run], **choice: Any) -> View:
         samples = samples[samples["sample"] < TRACE_SAMPLES]
         data = pd.DataFrame(
             {
-                "trace": samples["model"] + "\n" + samples["backend"] + ", " + samples["test"],
+                "trace": samples["model"]
+                + "\n"
+                + (samples["backend"] + ", " + samples["test"]).str.wrap(HEADER_CHARACTERS),
                 "sample": samples["sample"] + 1,
                 "time_ns": samples["value"] * NS,
                 "time": (samples["value"] * NS).map(duration),
