@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.compare import Format, _share
+from workbench.cli.compare import Format, share
 from workbench.cli.terminal import plain, working
 from workbench.errors import WorkbenchError
 
@@ -67,7 +67,7 @@ def check(
         "baseline": baseline,
         "rules": rules,
         "suite": suite,
-        "threshold": None if threshold is None else _share(threshold),
+        "threshold": None if threshold is None else share(threshold),
         "window": window,
         "machine": machine,
         "benchmark": benchmark,
