@@ -41,7 +41,7 @@ def run(scratch):
 
 
 def simulate(repeats, baseline_runs, trials, seed=0):
-    """Each simulated time is the op's level times a deviation seen in the repeats, at an op of about its size.
+    """A simulated time is the op's level times a real deviation of an op of about its size.
 
     Gives the shares of no-change runs that fail and of runs with 20 ops slowed by 25% that fail, the share of
     slowed ops named, and the innocent ops named in a run.

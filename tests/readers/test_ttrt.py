@@ -144,6 +144,14 @@ def test_cut_off_results_are_refused_with_their_line(tmp_path):
         wb.load(tmp_path)
 
 
+@pytest.mark.parametrize("content", ["", "null", '[{"file_path": "a.ttnn", "res'])
+def test_damaged_results_beside_the_artifacts_are_not_overlooked(tmp_path, content):
+    write_suite(tmp_path, tests={"test_perf_relu": TESTS["test_perf_relu"]})
+    (tmp_path / "perf_results.json").write_text(content)
+
+    assert "perf_results.json" in repr(wb.check(tmp_path / "ttrt-artifacts").with_status("fail")[0])
+
+
 def test_locations_lose_their_wrapping():
     written = ['loc("m.mlir":15:14)', 'loc("fc1"("m.py":3:0))', "loc(unknown)", 'loc("unknown")', None]
 

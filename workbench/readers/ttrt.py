@@ -144,11 +144,11 @@ def _without_report(binary: str, place: Path) -> Run:
 
 def _with_result(run: Run, result: BinaryResult, results_file: Path) -> Run:
     notes = list(run.notes)
-    reason = result.message.split("\n")[0][:300] or "no reason given"
+    reason = result.message.split("\n")[0][:300].rstrip(".") or "no reason given"
     if result.failed:
-        notes.append(Note(f"The binary failed ({result.result}): {reason}", "failed", 1))
+        notes.append(Note(f"The binary failed ({result.result}): {reason}.", "failed", 1))
     elif result.result == "skip":
-        notes.append(f"ttrt skipped the binary: {reason}")
+        notes.append(f"ttrt skipped the binary: {reason}.")
     meta = run.meta | {
         "result": result.result,
         "message": result.message,

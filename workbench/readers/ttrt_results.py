@@ -46,6 +46,8 @@ def read_results(source: Source) -> dict[str, BinaryResult]:
         raise FormatError(f"{source.path}, line {error.lineno}: cut off or not JSON: {error.msg}.") from error
     except (RecursionError, ValueError) as error:
         raise FormatError(f"{source.path}: nested too deeply, or holds an overlong number.") from error
+    if not isinstance(entries, list):
+        raise FormatError(f"{source.path}: not the list of results that ttrt writes.")
     results: dict[str, BinaryResult] = {}
     for number, entry in enumerate(entries, 1):
         if not all(isinstance(_fields(entry).get(key), str) for key in ("file_path", "result")):
@@ -81,7 +83,7 @@ def _loops(programs: object) -> pd.DataFrame:
         return int(digits[0]) if (digits := re.search(r"[0-9]{1,9}$", key)) else None
 
     def time(value: Any) -> float | None:
-        return value if type(value) in (int, float) and 0 < value < 2**63 else None
+        return (float(value) or None) if re.fullmatch(r"[0-9]{1,18}(\.[0-9]*)?", str(value)) else None
 
     rows = [
         (number(program), number(loop), *(time(_fields(times).get(key)) for key in LOOP_TIMES))

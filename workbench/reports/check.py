@@ -53,7 +53,8 @@ def _text_of(rules: PathLike) -> str:
     path = Path(rules).expanduser()
     if not path.is_file():
         raise WorkbenchError(f"{rules}: no such rules file.")
-    return Source(path).text()
+    # Rules are often pasted from a web page.
+    return Source(path).text().replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _listed(given: Runs) -> list[PathLike | Run]:
@@ -74,7 +75,9 @@ def _baseline(
     if len(paths) == 1 and not isinstance(paths[0], Run) and store.is_store(paths[0]):
         from workbench.analysis.history import recent_level
 
-        return recent_level(store.load_runs(paths[0]), candidate, machine=machine, benchmark=benchmark)
+        return recent_level(
+            store.load_runs(paths[0]), current(candidate), machine=machine, benchmark=benchmark
+        )
     if machine or benchmark:
         raise WorkbenchError("--machine and --benchmark choose from a history store. Give one as --baseline.")
     if given is None:

@@ -155,3 +155,17 @@ def test_a_real_repeat_passes_against_the_others_until_20_ops_are_slowed(shared,
     result.assert_passed()
     assert ("Counter wrap" in repr(result)) == (run.name == "unary_repeat_2")
     assert sorted(regressed.culprits["candidate_row"]) == sorted(rows)
+
+
+def test_a_store_stands_for_its_recent_level(tmp_path, cli):
+    for night, kernel in enumerate([2000] * 5 + [1000] * 5):
+        path = write_report(tmp_path / f"model_{night}.csv", [op("Softmax", 500), op(kernel=kernel + night)])
+        assert cli("record", path, "--store", tmp_path / "store", "--time", f"2026-01-{10 + night}")[0] == 0
+
+    def tonight(kernel):
+        path = write_report(tmp_path / "model_99.csv", [op("Softmax", 500), op(kernel=kernel)])
+        return wb.check(path, baseline=tmp_path / "store")
+
+    tonight(1003).assert_passed()
+    # Faster than the old level, but slower than the present one.
+    assert tonight(1400).culprits["name"].tolist() == ["Matmul"]

@@ -7,6 +7,7 @@ from workbench.analysis.gate.evaluate import NoMatch, apply_rule, matching_runs,
 from workbench.analysis.gate.integrity import check_integrity
 from workbench.analysis.gate.new_failures import new_failures
 from workbench.analysis.gate.outcome import DEFAULT_SUITE, CheckResult, Outcome
+from workbench.analysis.gate.regression import check_speed
 from workbench.analysis.gate.rules import Rule, Suite
 from workbench.analysis.sweep import with_baseline_names
 from workbench.errors import WorkbenchError
@@ -25,15 +26,21 @@ def run_gate(
     threshold: float | None = None,
 ) -> CheckResult:
     """Hold the runs to each suite. With none, to the integrity checks and the baseline alone."""
-    outcomes = []
+    outcomes: list[Outcome] = []
     for suite in suites or [Suite(DEFAULT_SUITE)]:
         least = suite.threshold if threshold is None else threshold
         found = list(_of_suite(suite, runs, baseline, window, least))
         if all(outcome.status == "skipped" for outcome in found):
             message = "Nothing was checked: every test was skipped, or no check applies to this input."
             found.append(Outcome("input", listed(run.name for run in runs), "fail", message))
-        outcomes += [replace(outcome, suite=suite.name) for outcome in found]
+        # Suites share the integrity checks and the baseline. One finding is told once.
+        told = set(map(_finding, outcomes))
+        outcomes += [replace(each, suite=suite.name) for each in found if _finding(each) not in told]
     return CheckResult(outcomes, list(runs), list(baseline))
+
+
+def _finding(outcome: Outcome) -> tuple[str, ...]:
+    return outcome.check, outcome.run, outcome.status, outcome.message
 
 
 def current(runs: Sequence[Run]) -> list[Run]:
@@ -86,26 +93,29 @@ def _of_rule(rule: Rule, runs: Sequence[Run], baseline: Sequence[Run]) -> Iterat
 def _against(
     suite: Suite, runs: Sequence[Run], baseline: Sequence[Run], window: str, threshold: float | None
 ) -> Iterator[Outcome]:
-    from workbench.analysis.gate.regression import check_speed
-
     if damaged := dict.fromkeys(each.run for each in check_integrity(baseline) if each.status == "fail"):
         message = "The baseline itself fails the integrity checks, so it may hide a slowdown."
         yield Outcome("baseline", listed(damaged), "warning", message)
     if not all(run.kind == "sweep" for run in (*runs, *baseline)):
         yield from check_speed(current(runs), baseline, window, threshold)
-        return
-    for run in runs:
-        sweeps = set(run.cases["sweep"])
-        earlier = [each for each in baseline if sweeps & set(each.cases["sweep"])]
-        if not earlier and len(runs) > 1 and _share_a_sweep(runs, baseline):
-            yield Outcome("baseline", run.name, "warning", "The baseline does not hold this sweep.")
-            continue
-        if all(rule.kind != "no_new_failures" for rule in suite.rules):
-            yield new_failures(run, baseline, run.cases)
-        if len(run.measurements) and (timed := [each for each in earlier if len(each.measurements)]):
-            yield from check_speed([with_baseline_names(timed[0], run)], timed, window, threshold)
+    elif not any("cases" in run.tables for run in baseline):
+        message = "A store keeps a sweep's times, not its cases. To find new failures, give the sweep's file."
+        yield Outcome("baseline", runs[0].name, "warning", message)
+        yield from check_speed(runs, baseline, window, threshold)
+    else:
+        for run, earlier in _with_earlier_sweeps(runs, baseline).items():
+            if not earlier:
+                yield Outcome("baseline", run.name, "warning", "The baseline does not hold this sweep.")
+            elif all(rule.kind != "no_new_failures" for rule in suite.rules):
+                yield new_failures(run, earlier, run.cases)
+            if len(run.measurements) and (timed := [each for each in earlier if len(each.measurements)]):
+                yield from check_speed([with_baseline_names(timed[0], run)], timed, window, threshold)
 
 
-def _share_a_sweep(runs: Sequence[Run], baseline: Sequence[Run]) -> bool:
-    one, other = ({name for run in side for name in run.cases["sweep"].unique()} for side in (runs, baseline))
-    return bool(one & other)
+def _with_earlier_sweeps(runs: Sequence[Run], baseline: Sequence[Run]) -> dict[Run, list[Run]]:
+    names = {run: set(run.cases["sweep"].unique()) for run in (*runs, *baseline)}
+    earlier = {run: [each for each in baseline if names[run] & names[each]] for run in runs}
+    if not any(earlier.values()):
+        held = listed(sorted(set().union(*(names[run] for run in baseline))))
+        raise WorkbenchError(f"The baseline holds no sweep of {runs[0].name}. It has {held}.")
+    return earlier

@@ -15,9 +15,11 @@ CHECK = "no new failures"
 
 def new_failures(run: Run, baseline: Sequence[Run], cases: pd.DataFrame, check: str = CHECK) -> Outcome:
     """Judge these `cases` of the run. One that failed in any baseline run is flaky, and so not new."""
-    sweeps = [each for each in baseline if each.kind == "sweep"]
+    sweeps = [each for each in baseline if "cases" in each.tables]
     if not sweeps:
-        return Outcome(check, run.name, "fail", "Matches nothing: this rule needs a sweep as the baseline.")
+        return Outcome(
+            check, run.name, "fail", "Matches nothing: this rule needs a sweep's file as the baseline."
+        )
     pairs = pd.concat([paired(each, run) for each in sweeps])
     pairs = pairs[pairs["candidate_case"].isin(cases["case"])]
     compared = pairs["candidate_case"][pairs["baseline"].isin(JUDGED) & pairs["candidate"].isin(JUDGED)]

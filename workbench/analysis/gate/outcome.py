@@ -59,7 +59,7 @@ class CheckResult:
         tables = [each.culprits.assign(run=each.run) for each in failures if each.culprits is not None]
         if not tables:
             return pd.DataFrame(columns=["name", "run"])
-        # Every suite holds the runs against the same baseline.
+        # Suites with different thresholds may name the same op.
         return pd.concat(tables).drop_duplicates().reset_index(drop=True)
 
     @property

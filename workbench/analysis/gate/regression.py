@@ -59,7 +59,9 @@ def _of_suite(
             outcome = _failure(test, f"Slower: {change}.", row)
         pair = [[run for run in side if _has_timed_ops(run)] for side in (old[test], captures)]
         if all(pair) and (test in slower or max(suite.op_count(side[0]) for side in pair) > 1):
-            by_op = replace(_outcome(compare(*pair, window, threshold=threshold), test in slower), run=test)
+            by_op = replace(
+                _outcome(compare(pair[0], pair[1], window, threshold=threshold), test in slower), run=test
+            )
             outcome = by_op if by_op.status == "fail" else outcome
         yield outcome
     if len(rows) > 1:

@@ -63,9 +63,10 @@ class Suite:
 
 def parse_rules(text: str, file: str, chosen: Sequence[str] = ()) -> list[Suite]:
     """The suites of a rules file, or the `chosen` ones. A mistake in any of them is an error."""
-    if read_yaml(file, text) is None:
+    # Reading it as plain data first refuses bad syntax and what is over the limits.
+    if read_yaml(file, text) is None or (root := yaml.compose(text, yaml.SafeLoader)) is None:
         raise FormatError(f"{file}: no rules. The file starts with 'suites:'.")
-    document = Value(yaml.compose(text, yaml.SafeLoader), file)
+    document = Value(root, file)
     top = document.fields(["suites"])
     named = top["suites"].fields() if top else {}
     if not named:

@@ -2,10 +2,13 @@
 
 import pandas as pd
 
-from workbench.analysis.gate.outcome import WORST_FIRST, CheckResult
+from workbench.analysis.gate.outcome import DEFAULT_SUITE, WORST_FIRST, CheckResult, Outcome
+from workbench.analysis.gate.regression import amount
+from workbench.analysis.suite import is_suite
 from workbench.errors import NothingToShow
+from workbench.model import Run
 from workbench.readers import SYNTHETIC
-from workbench.units import counted, listed, percent
+from workbench.units import listed, percent
 from workbench.views import charts
 from workbench.views.charts import alt
 from workbench.views.view import View
@@ -16,21 +19,38 @@ STATUS_COLOURS = {
     "skipped": charts.GREY,
     "pass": charts.SKY,
 }
+VERBS = {"fail": "fails on", "warning": "warns of", "pass": "passes on"}
 MOST_POINTS, MOST_BARS = 5, 30
 
 
 def overview(result: CheckResult) -> View:
-    shown = result.with_status("fail", "warning")
-    # What was asked for says more than the integrity checks, which come first.
-    shown += result.with_status("pass")[::-1][: max(0, 3 - len(shown))]
-    points = [f"{each.status.capitalize()}, {each}" for each in shown[:MOST_POINTS]]
+    groups: dict[tuple[str, str], list[Outcome]] = {}
+    for outcome in result.with_status("fail", "warning", "pass"):
+        groups.setdefault((outcome.status, outcome.check), []).append(outcome)
+    troubled = sum(status != "pass" for status, _ in groups)
+    points = [_point(group) for group in groups.values()][: min(MOST_POINTS, max(3, troubled))]
     facts = {
-        "Checked": listed(run.name for run in result.runs),
-        "Baseline": listed(run.name for run in result.baseline) or "none, so speed was not compared",
-        "Suites": listed(dict.fromkeys(each.suite for each in result.outcomes)),
+        "Checked": _described(result.runs),
+        "Baseline": _described(result.baseline) or "none, so speed was not compared",
     }
+    if suites := [each.suite for each in result.outcomes if each.suite != DEFAULT_SUITE]:
+        facts["Suites"] = listed(dict.fromkeys(suites))
     notes = [SYNTHETIC] if any(run.meta.get("synthetic") for run in result.runs) else []
     return View("Does it pass the regression gate?", result.headline, points=points, facts=facts, notes=notes)
+
+
+def _point(group: list[Outcome]) -> str:
+    """One check on all the runs where it had one status, in the words of the first."""
+    first = group[0]
+    where = f"“{first.check}” {VERBS[first.status]} {listed((each.run for each in group), 3)}."
+    example = f" In {first.run}:" if len({each.message for each in group}) > 1 else ""
+    worst = f" First: {first.details[0][:200]}." if first.details else ""
+    return f"{where}{example} {first.message}{worst}"
+
+
+def _described(runs: list[Run]) -> str:
+    chips = dict.fromkeys(run.meta["arch"] for run in runs if run.meta.get("arch"))
+    return listed(run.name for run in runs) + (f" ({listed(chips)})" if chips else "")
 
 
 def checks(result: CheckResult) -> View:
@@ -49,8 +69,6 @@ def checks(result: CheckResult) -> View:
 
 
 def culprits(result: CheckResult) -> View:
-    from workbench.analysis.gate.regression import amount
-
     found = result.culprits
     if found.empty:
         raise NothingToShow(
@@ -71,11 +89,15 @@ def culprits(result: CheckResult) -> View:
         changed=found["changed"].replace("", None),
         message=found["message"],
     )
-    table = table.dropna(axis=1, how="all").drop(columns="run" if found["run"].nunique() == 1 else [])
+    # Repeats are judged together, and the tests of a suite apart.
+    apart = len(result.runs) > 1 and (is_suite(result.runs) or found["run"].nunique() > 1)
+    table = table.dropna(axis=1, how="all").drop(columns=[] if apart else "run")
+    found["name"] = found["run"] + ": " + found["name"] if apart else found["name"]
     first = found.iloc[0]
     change = first["verdict"] if pd.isna(first["ratio"]) else percent(first["ratio"] - 1, signed=True)
     cause = f"; {first['changed']}" if first["changed"] else ""
-    finding = f"{counted(len(found), 'culprit')}. The first is {first['name']} ({change}{cause})."
+    others = f", and {len(found) - 1:,} more" if len(found) > 1 else ""
+    finding = f"{first['name']} ({change}{cause[:200]}){others}."
     timed = found.dropna(subset=["ratio", "low", "high"]).head(MOST_BARS)
     return View("What got worse?", finding, table, (lambda: _changes(timed)) if len(timed) else None)
 
@@ -98,9 +120,8 @@ def _status_bars(table: pd.DataFrame) -> "alt.Chart":
 
 def _changes(found: pd.DataFrame) -> "alt.LayerChart":
     place = (" (row " + found["candidate_row"].astype("Int64").astype("str") + ")").fillna("")
-    owner = found["run"] + ": " if found["run"].nunique() > 1 else ""
     data = (found[["ratio", "low", "high"]] - 1).assign(
-        label=owner + found["name"] + place, changed=found["changed"].replace("", "nothing in its set-up")
+        label=found["name"] + place, changed=found["changed"].replace("", "nothing in its set-up")
     )
     base = alt.Chart(data, width=charts.WIDTH - 160, height=alt.Step(charts.ROW_HEIGHT)).encode(
         y=alt.Y("label:N", sort=None, title=None),
