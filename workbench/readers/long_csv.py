@@ -24,7 +24,10 @@ TIME_UNITS = {
     "ms": r"ms|msecs?|milliseconds?",
     "s": r"s|secs?|seconds?",
 }
-RATE_UNIT = r"(?i)(/|\bper[ _]|_per_)\s*(s|sec|second|ms|min|minute|h|hour)\b|^([fqrt]ps|[kmgt]?(bps|flops)|iops|tops)$"
+RATE_UNIT = (
+    r"(?i)(/|\bper[ _]|_per_)\s*(s|sec|second|ms|min|minute|h|hour)\b"
+    r"|^([fqrt]ps|[kmgt]?bps|[kmgt]flops|iops|tops)$"
+)
 RATE_METRIC = (
     r"(?i)throughput|bandwidth|speed.?up|accuracy|utili[sz]ation|per.sec|(^|[^a-z])(fps|[gt]?flops)$"
 )

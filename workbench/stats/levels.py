@@ -1,4 +1,4 @@
-"""What the changes of a series amount to: steps and whether they lasted, creep, spikes, and the newest runs."""
+"""What the changes of a series amount to: steps and whether they lasted, creep, and the newest runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ LEAST_UNPROVEN = 0.02
 # The newest runs are not flagged if the series' own spikes would do the same more often than this.
 MOST_BY_CHANCE = 0.03
 CREEP_ERRORS = 4.5
+# Two stretches of one slope differ by at most 3.5 times their scatter. A step this large is not part of one.
+SHARP_WIDTHS = 5.0
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,9 @@ def judge(values: np.ndarray, changes: Sequence[Change], *, higher_is_better: bo
     spikes[settled:] = False
     values, x, off = values[:settled], x[:settled], off[:settled]
     bounds, gradual = [0, *cuts, settled], _gradual(x, off, cuts)
+    steps = [_step(values, x, bounds[i:], change) for i, change in enumerate(changes)]
     steps = [
-        _step(values, x, bounds[i:], change)
-        for i, change in enumerate(changes)
-        if change.index not in gradual
+        step for step in steps if step.start not in gradual or abs(step.size) >= SHARP_WIDTHS * step.noise
     ]
     from_best, creep = _creep(values, x, off, steps, start, -1 if higher_is_better else 1)
     return Trend(levels, spikes, spread(off[-RECENT:]), start, steps, newest, from_best, creep)
@@ -106,7 +107,11 @@ def _step(values: np.ndarray, x: np.ndarray, bounds: list[int], change: Change) 
     width = spread(residuals(x[before.start : after.stop], [cut - before.start]))
     # Back to within the noise, 1%, or a tenth of the step.
     back = min(0.5, max(width, LEAST_SIZE, abs(size) / 10) / abs(size)) if size else 0
-    remaining, undone_at = 1.0, None
+    # The first runs after a step may overshoot the level that follows.
+    remaining, undone_at = (
+        float(np.clip((np.median(x[cut:end]) - old) / size, back, 1)) if size else 1.0,
+        None,
+    )
     for low, high in pairwise(bounds[2:] if size else []):
         remaining = min(remaining, float(np.median(x[low:high]) - old) / size)
         if remaining <= back:

@@ -60,7 +60,7 @@ def spread(residuals: np.ndarray) -> float:
 def _median_width(residuals: np.ndarray) -> float:
     sizes = np.abs(residuals)
     width = max(MAD_TO_SIGMA * float(np.median(sizes)), LEAST_WIDTH)
-    # A coarse timer repeats itself most of the time, and that is no sign of precision: its tick sets the noise.
+    # A coarse timer mostly repeats itself, which is no sign of precision: its tick sets the noise.
     moved = sizes[sizes > 1e-12]
     if len(moved) > max(2, SPIKE_SHARE * len(sizes)):
         width = max(width, float(np.quantile(moved, 0.1, method="lower") * np.sqrt(len(moved) / len(sizes))))

@@ -1,7 +1,7 @@
 """Where a noisy series moves to a new level. docs/history.md explains the method.
 
-The series is taken as a hidden level that rarely jumps, seen through noise whose shape is learnt from the series
-itself. Summing over every way to place the jumps gives each point its chance of starting a new level.
+The series is taken as a hidden level that rarely jumps, seen through noise whose shape is learnt from the
+series itself. Summing over every way to place the jumps gives each point its chance of starting a new level.
 """
 
 from collections.abc import Iterable, Sequence
@@ -48,8 +48,8 @@ class Change:
 def find_steps(values: Iterable[float]) -> list[int]:
     """The 0-based index of the first point of each new level, in values that are oldest first.
 
-    Missing values are passed over. A level lasts at least four points and differs from the last by 1% or more,
-    so a spike is no step, and fewer than eight points have none.
+    Missing values are passed over. A level lasts at least four points and differs from the last by 1% or
+    more, so a spike is no step, and fewer than eight points have none.
     """
     import pandas as pd
 
@@ -98,7 +98,7 @@ def _settled_chances(x: np.ndarray) -> np.ndarray:
 
 
 def _working_cuts(chances: np.ndarray) -> list[int]:
-    """The likely jumps, and one more wherever stray chances add up to one: else a slope would pass for noise."""
+    """The likely jumps, and one wherever stray chances add up to one, or a slope would pass for noise."""
     likely, stray = _likely(chances), chances.copy()
     for cut in likely:
         stray[max(0, cut - REACH) : cut + REACH + 1] = 0
@@ -131,7 +131,7 @@ def _jump_chances(x: np.ndarray, noise: Noise) -> np.ndarray:
     # Row 0 runs forwards and row 1 backwards. All are logarithms, by points passed, loudness and level.
     totals = np.pad(np.cumsum([fits, fits[::-1]], axis=1), [(0, 0), (1, 0), (0, 0), (0, 0)])
     ending, starting, jumping = (np.full_like(totals, -np.inf) for _ in range(3))
-    starting[:, 0] = np.log([[1], [LOUDNESS_AT_JUMP]])
+    starting[:, 0] = np.log([[1.0], [LOUDNESS_AT_JUMP]])
     so_far = ending[:, :1]
     # No state ends within LEAST_RUNS points of its start, so that many points can be taken at once.
     for low in range(LEAST_RUNS, len(x) + 1, LEAST_RUNS):
@@ -167,7 +167,7 @@ def _likely(chances: np.ndarray) -> dict[int, Change]:
 
 
 def _distinct(x: np.ndarray, cuts: list[int]) -> list[int]:
-    """Drop the weakest cut until all neighbouring levels differ, in their medians and in most of their runs."""
+    """Drop the weakest cut until neighbouring levels differ, in their medians and in most of their runs."""
 
     def strength(i: int) -> float:
         before, after = x[bounds[i - 1] : bounds[i]], x[bounds[i] : bounds[i + 1]]

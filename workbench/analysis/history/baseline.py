@@ -85,7 +85,7 @@ def _chosen(noun: str, held: set[str], own: set[str]) -> str:
 
 
 def _without(past: list[Run], own: list[Run]) -> list[Run]:
-    """Only the newest run with the candidate's values is its own: an exact metric repeats them every night."""
+    """Only the newest run with the candidate's values is its own: an exact metric repeats them."""
     values = [np.sort(run.measurements["value"].to_numpy()).tobytes() for run in past]
     for run in own:
         if (mine := np.sort(run.measurements["value"].to_numpy()).tobytes()) in values:

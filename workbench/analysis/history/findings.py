@@ -1,4 +1,4 @@
-"""A history's findings as tables: steps, the events they form, the newest runs, and the state of each series."""
+"""A history's findings as tables: steps, the events they form, the newest runs, and each series' state."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -118,7 +118,7 @@ class History:
         shifts = [
             table[["series", "place", "event"]] for table in (self.newest.assign(event=None), self.steps)
         ]
-        found = []
+        found: list[pd.DataFrame] = []
         for name, place, event in pd.concat(shifts).itertuples(index=False):
             if len(found) < MOST_BLAMED and len(ops := ops_behind(self.runs, self.series[name], place)):
                 found.append(ops.assign(event=event, series=name))
@@ -134,9 +134,10 @@ class History:
         surest = steps.iloc[int(np.argmin(steps["to_run"] - steps["from_run"]))]
         alike = steps[steps["verdict"] == lead["verdict"]]
         is_clear = ((alike["chance"] >= CLEAR_CHANCE) & (alike["noise_widths"] >= CLEAR_WIDTHS)).any()
-        statuses = set(alike["status"])
+        statuses, kept = set(alike["status"]), alike["impact"].sum() / (alike["size"].abs().sum() or 1)
         return lead[["event", "regression", "verdict", "series", "ratio"]].to_dict() | {
-            "status": lead["status"] if len(statuses - {NO_LONGER_RUN}) <= 1 else PARTLY_UNDONE,
+            "status": NO_LONGER_RUN if statuses == {NO_LONGER_RUN} else _status(kept),
+            "kept": kept,
             "confidence": CLEAR if is_clear or len(alike) >= CLEAR_SERIES else LIKELY,
             "slower": int((steps["verdict"] == SLOWER).sum()),
             "faster": int((steps["verdict"] == FASTER).sum()),
@@ -152,8 +153,8 @@ class History:
         if after.get("commit") and before.get("commit") == after["commit"]:
             yield "Both sides ran the same commit, so the cause is not in the code."
         for key, noun in (("arch", "chip"), ("clock_mhz", "clock in MHz"), ("mode", "profiler mode")):
-            if before.get(key) != after.get(key):
-                yield f"The {noun} changed here, from {before.get(key) or 'none'} to {after.get(key) or 'none'}."
+            if before.get(key) != after.get(key) and (key == "mode" or (key in before and key in after)):
+                yield f"The {noun} went from {before.get(key) or 'none'} to {after.get(key) or 'none'}."
         if after["recorded_kind"] in ("ops", "device") and _is_damaged(self.runs[bad]) != _is_damaged(
             self.runs[good]
         ):
@@ -201,7 +202,7 @@ EVENT = [
     "faster",
     "impact",
 ]
-EVENT += ["last_good_run", "first_bad_run", "from_run", "to_run", "undone_run", "remark"]
+EVENT += ["kept", "last_good_run", "first_bad_run", "from_run", "to_run", "undone_run", "remark"]
 STATE = [
     "series",
     *KEY,
@@ -232,6 +233,10 @@ def _history(given: tuple[Run, ...]) -> History:
     return History(runs, table, {each.name: each for each in series_of(runs, table)})
 
 
+def _status(kept: float) -> str:
+    return STANDING if kept >= MOSTLY_KEPT else PARTLY_UNDONE if kept else UNDONE
+
+
 def _is_damaged(run: Run) -> bool:
     return any(getattr(note, "fault", None) in ("no_device_data", "lost_markers") for note in run.notes)
 
@@ -260,7 +265,7 @@ def _shift(series: Series, shift: Shift) -> dict[str, Any]:
 def _step(series: Series, step: Step) -> dict[str, Any]:
     change = step.change
     return _shift(series, step) | {
-        "status": STANDING if step.remaining >= MOSTLY_KEPT else PARTLY_UNDONE if step.remaining else UNDONE,
+        "status": _status(step.remaining),
         "remaining": step.remaining,
         "undone_run": None if step.undone_at is None else series.runs[step.undone_at],
         "chance": change.chance,

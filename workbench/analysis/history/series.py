@@ -1,6 +1,6 @@
 """Runs as series: one for each benchmark, metric and machine, with a point for each run."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ SHORT_COMMIT = 8
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """`runs` are places in the history's list of runs. Times are in nanoseconds. Too few points have no trend."""
+    """`runs` are places in the history's list. Times are in nanoseconds. Too few points have no trend."""
 
     name: str
     benchmark: str
@@ -35,8 +35,10 @@ class Series:
 
 
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """A row per run. Runs of one commit share a `moment`, and so do the tests of a suite recorded together."""
+    """A row per run. Runs of one commit share a `moment`, as do a suite's tests recorded together."""
     rows = []
+    # The day of recording says something of a run only if the runs were not all recorded on one day.
+    is_dated = len({run.meta["recorded_at"].date() for run in runs if "recorded_at" in run.meta}) > 1
     for place, run in enumerate(runs):
         meta = run.meta
         commit, time = meta.get("commit"), meta.get("time")
@@ -44,7 +46,8 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
         number = meta.get("run") and f"run {meta['run']}"
         label = short(commit) if commit else number or (f"{time:%Y-%m-%d %H:%M}" if time else run.name)
         moment = commit or (time and (time, number)) or together or place
-        rows.append((moment, label, commit, time or meta.get("recorded_at"), meta.get("machine") or ""))
+        shown = time or (meta.get("recorded_at") if is_dated else None)
+        rows.append((moment, label, commit, shown, meta.get("machine") or ""))
     table = pd.DataFrame(rows, columns=["moment", "label", "commit", "time", "machine"], dtype=object)
     table = table.astype({"label": "str", "commit": "str", "machine": "str"})
     return table.assign(moment=pd.factorize(table["moment"])[0], time=pd.to_datetime(table["time"], utc=True))
@@ -64,17 +67,9 @@ def series_of(runs: Sequence[Run], table: pd.DataFrame) -> list[Series]:
     points = _points(runs, table["machine"])
     heads = points.drop_duplicates("series")
     places, values = (np.split(points[column].to_numpy(), heads.index[1:]) for column in ("run", "value"))
-    higher = points.groupby("series")["higher_is_better"].last()
-    every = [
-        Series(*head, bool(is_higher), own_runs, own_values)
-        for head, is_higher, own_runs, own_values in zip(
-            heads[KEY].assign(name=_names(heads))[["name", *KEY]].itertuples(index=False),
-            higher,
-            places,
-            values,
-            strict=False,
-        )
-    ]
+    higher = points.groupby("series")["higher_is_better"].last().to_numpy()
+    labels = heads[KEY].assign(name=_names(heads), higher_is_better=higher).to_dict("records")
+    every = [Series(**label, runs=places[i], values=values[i]) for i, label in enumerate(labels)]
     changes = _agreed(
         every, [find_changes(relative(each.values)) for each in every], table["moment"].to_numpy()
     )
@@ -101,7 +96,7 @@ def _points(runs: Sequence[Run], machines: pd.Series) -> pd.DataFrame:
     samples = samples[np.isfinite(samples["value"])]
     samples = samples.assign(series=samples.groupby(KEY, dropna=False).ngroup())
     samples = samples[~samples["warmup"] | samples.groupby(["series", "run"])["warmup"].transform("all")]
-    firsts = {column: "first" for column in [*KEY, "higher_is_better"]}
+    firsts = dict.fromkeys([*KEY, "higher_is_better"], "first")
     return samples.groupby(["series", "run"], as_index=False).agg(firsts | {"value": "median"})
 
 
@@ -118,10 +113,10 @@ def _names(heads: pd.DataFrame) -> pd.Series:
 
 def _agreed(every: list[Series], changes: list[list[Change]], moments: np.ndarray) -> list[list[Change]]:
     """Noise blurs where a small step lies. Move each, within its doubt, to where other series moved too."""
-    votes: Counter[int] = Counter()
+    votes: dict[int, float] = defaultdict(float)
     for series, found in zip(every, changes, strict=True):
         for change in found:
-            votes[moments[series.runs[change.index]]] += 1 + 1 / (1 + change.latest - change.earliest)  # type: ignore[assignment]
+            votes[moments[series.runs[change.index]]] += 1 + 1 / (1 + change.latest - change.earliest)
 
     def moved(series: Series, change: Change, others: list[Change]) -> Change:
         def support(index: int) -> tuple:

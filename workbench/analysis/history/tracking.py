@@ -22,7 +22,8 @@ PROFILER_NAMES = r"(?i)^(ops_perf_results|profile_log_device|reports?$|profiler$
 PASSING_PARTS = (
     r"20\d\d([_-]?\d\d){2}([_T -]\d\d([_:-]?\d\d){1,2})?",
     r"(?<![^\W_])(?=[a-f]*\d)[0-9a-f]{7,40}(?![^\W_])",
-    r"(?i)(^|[_. -])(run|night|nightly|day|repeat|rep|build|commit)?[_ -]?\d+[_. -]*$",
+    # A long bare number is more likely a size.
+    r"(?i)(^|[_. -])((run|night|nightly|day|repeat|rep|build|commit)[_ -]?\d+|0\d+|\d\d?)[_. -]*$",
 )
 
 
@@ -39,7 +40,7 @@ def tracked(
     is_whole = has_ops(run) and "test" not in run.meta
     if not is_whole and (benchmark or selection):
         raise WorkbenchError(
-            f"{run.name} names its own benchmarks. --benchmark and a window are for ops reports and device logs."
+            f"{run.name} names its own benchmarks. --benchmark and a window are for a profiler's files."
         )
     tables: dict[str, Any] = {}
     if "test" in run.meta or has_ops(run):
@@ -151,6 +152,8 @@ def _standard(table: pd.DataFrame) -> pd.DataFrame:
     """Only what a history keeps, without the rows that have no value."""
     types = SCHEMAS["measurements"] | {"higher_is_better": "bool"}
     if table.dtypes.astype("str").to_dict() != types:
-        table = table.reindex(columns=list(types)).fillna({"higher_is_better": False, "warmup": False})
-        table = table.astype(types).fillna({"benchmark": "", "metric": "value"}).reset_index(drop=True)
+        flags = ["warmup", "higher_is_better"]
+        table = table.reindex(columns=list(types)).astype(types | dict.fromkeys(flags, "boolean"))
+        table = table.fillna({"benchmark": "", "metric": "value"} | dict.fromkeys(flags, False))
+        table = table.astype(types).reset_index(drop=True)
     return table.dropna(subset="value", ignore_index=True) if table["value"].hasnans else table

@@ -23,10 +23,7 @@ def events(runs: Sequence[Run]) -> View:
     found = history.events
     if found.empty:
         return View(title, "No series stepped to a new level.")
-    is_exact = (found["from_run"] == found["last_good_run"]) & (found["to_run"] == found["first_bad_run"])
-    ranges = map(
-        "{} to {}".format, words.labels(history, found["from_run"]), words.labels(history, found["to_run"])
-    )
+    doubt = np.maximum(found["last_good_run"] - found["from_run"], found["to_run"] - found["first_bad_run"])
     table = pd.DataFrame(
         {
             "event": found["event"],
@@ -35,7 +32,7 @@ def events(runs: Sequence[Run]) -> View:
             "date": words.dates(history, found["first_bad_run"]),
             "slower": found["slower"],
             "faster": found["faster"],
-            "largest": found["series"],
+            "led_by": found["series"],
             "change_pct": words.change_pct(found["ratio"]),
             "status": [
                 f"undone at {label}" if label else status
@@ -43,16 +40,16 @@ def events(runs: Sequence[Run]) -> View:
                     found["status"], words.labels(history, found["undone_run"]), strict=True
                 )
             ],
-            "confidence": found["confidence"],
-            "or_within": pd.Series(ranges).mask(is_exact),
+            "confidence": found["confidence"]
+            + doubt.map(lambda runs: f", ±{counted(runs, 'run')}" * (runs > 0)),
         }
     )
     standing = int(found["regression"].sum())
     undone = int(((found["verdict"] == SLOWER) & (found["status"] == UNDONE)).sum())
     finding = (
         f"{counted(len(history.steps), 'step')} at {counted(len(found), 'place')}, with "
-        f"{counted(standing, 'regression')} standing and {undone:,} undone. Those that stand come first, by impact: "
-        "the lasting change, summed over the series."
+        f"{counted(standing, 'regression')} standing and {undone:,} undone. Those that stand come first, "
+        "by impact: the lasting change, summed over the series."
     )
     notes = [f"Event {row.event}: {row.remark}" for row in found[found["remark"] != ""].head(5).itertuples()]
     table = table.loc[:, table.notna().any() & (table != words.MISSING).any()]
@@ -69,7 +66,7 @@ def all_steps(runs: Sequence[Run]) -> View:
         status=steps["status"], undone_at=words.labels(history, steps["undone_run"])
     )
     table.insert(0, "event", steps["event"])
-    finding = f"{counted(len(steps), 'step')} in {words.many(steps['series'].nunique())}, in the order of the events."
+    finding = f"{counted(len(steps), 'step')} in {words.many(steps['series'].nunique())}, event by event."
     return View("Which series stepped in each event?", finding, table)
 
 
@@ -141,10 +138,12 @@ def creep(runs: Sequence[Run]) -> View:
     )
     lead = next(found.itertuples())
     finding = (
-        f"{words.many(len(found))} crept. {lead.series} moved {words.change(lead.creep_ratio)} since its best level, "
-        f"around {words.at(history, int(lead.best_run))}, besides any steps."
+        f"{words.many(len(found))} crept. Steps apart, {lead.series} moved {words.change(lead.creep_ratio)} "
+        f"since its best level, around {words.at(history, int(lead.best_run))}. The line is a running median."
     )
-    return View(title, finding, table, lambda: drawing.panels(history, found["series"][:MOST_PANELS]))
+    return View(
+        title, finding, table, lambda: drawing.panels(history, found["series"][:MOST_PANELS], smooth=True)
+    )
 
 
 def _shifts(history: History, rows: pd.DataFrame) -> pd.DataFrame:

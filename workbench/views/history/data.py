@@ -23,7 +23,17 @@ SHIFT = [
     "last_good_run",
     "first_bad_run",
 ]
-EVENT = ["event", "regression", "verdict", "status", "confidence", "impact", "remark", "last_good_run"]
+EVENT = [
+    "event",
+    "regression",
+    "verdict",
+    "status",
+    "confidence",
+    "impact",
+    "kept",
+    "remark",
+    "last_good_run",
+]
 EVENT += ["first_bad_run", "from_run", "to_run", "undone_run"]
 STATE = [*SERIES, "higher_is_better", "status", "runs", "latest", "level", "best", "best_run", "ratio"]
 STATE += ["creep_ratio", "noise", "steps", "spikes"]

@@ -17,7 +17,7 @@ from workbench.views.history import words
 WAYS = {SLOWER: VERMILION, FASTER: BLUE}
 POINTS = {"run": SKY, "spike": GREY, "unconfirmed": ORANGE}
 MOST_EVENTS = 15
-MOST_STEPS = 30
+PANEL_POINTS = MARK_BUDGET // 8
 
 
 def event_chart(history: History) -> "alt.Chart":
@@ -68,19 +68,24 @@ def event_chart(history: History) -> "alt.Chart":
     )
 
 
-def panels(history: History, names: Iterable[str], last: int = MARK_BUDGET // 8) -> "alt.ConcatChart":
-    """Small trend charts, two abreast, of at most the `last` runs or as far back as the steps go."""
+def panels(
+    history: History, names: Iterable[str], *, last: int | None = None, smooth: bool = False
+) -> "alt.ConcatChart":
+    """Small trend charts, two abreast, of all runs or the `last` few. `smooth` draws a running median."""
     charts = []
     for series in (history.series[name] for name in names):
         data = _points(history, series)
-        data = data.tail(last) if last < 100 else _thinned(data, last)
+        kept = data.tail(last) if last else _thinned(data, PANEL_POINTS)
+        if smooth:
+            kept = kept.assign(
+                level=data["y"].rolling(max(5, len(data) // 8), center=True, min_periods=1).median()
+            )
+        data = kept
         chart = _trend(
             history, data, _steps(history, [series.name]).query(f"x >= {data['x'].min()}"), ticks=4
         )
         charts.append(
-            chart.properties(
-                width=WIDTH // 2 - 50, height=130, title=alt.Title(_title(series), limit=WIDTH // 2)
-            )
+            chart.properties(width=WIDTH // 2, height=130, title=alt.Title(_title(series), limit=WIDTH // 2))
         )
     return alt.concat(*charts, columns=2).resolve_scale(color="shared", stroke="shared")
 
@@ -101,11 +106,9 @@ def menu(history: History, names: Sequence[str]) -> "alt.LayerChart":
             value=0,
             bind=alt.binding_select(options=list(range(len(names))), labels=titles, name="Series "),
         )
-        chart = (
-            _trend(history, data, steps, ticks=7, zoom=True)
-            .transform_filter("datum.s == shown")
-            .add_params(choice)
-        )
+        layers = _trend(history, data, steps, ticks=7, zoom=True)
+        layers.layer = [layer.transform_filter("datum.s == shown") for layer in layers.layer]
+        chart = layers.add_params(choice)
     return chart.properties(width=WIDTH, height=280)
 
 
@@ -183,7 +186,7 @@ def _thinned(data: pd.DataFrame, most: int) -> pd.DataFrame:
 
 
 def _steps(history: History, names: Sequence[str]) -> pd.DataFrame:
-    steps = history.steps[history.steps["series"].isin(names)].groupby("series").head(MOST_STEPS * 10)
+    steps = history.steps[history.steps["series"].isin(names)]
     return pd.DataFrame(
         {
             "series": steps["series"],
@@ -206,7 +209,8 @@ def _x(history: History, low: int, high: int, ticks: int) -> "alt.X":
         "values": places,
         "labelExpr": f"{json.dumps(names)}[indexof({places}, datum.value)]",
     }
-    scale = alt.Scale(domain=[low - 0.5, high + 0.5], nice=False)
+    margin = max(0.5, (high - low) / 60)
+    scale = alt.Scale(domain=[low - margin, high + margin], nice=False)
     return alt.X(
         "x:Q", title=None, scale=scale, axis=alt.Axis(grid=False, labelLimit=110, labelOverlap=True, **axis)
     )
@@ -216,7 +220,7 @@ def _trend(
     history: History, data: pd.DataFrame, steps: pd.DataFrame, *, ticks: int, zoom: bool = False
 ) -> "alt.LayerChart":
     x = _x(history, int(data["x"].min()), int(data["x"].max()), ticks)
-    y = {"title": None, "scale": alt.Scale(zero=False), "axis": alt.Axis(tickCount=4)}
+    y = {"title": None, "scale": alt.Scale(zero=False, padding=8, nice=False), "axis": alt.Axis(tickCount=4)}
     kinds = alt.Color("kind:N", title=None, scale=alt.Scale(domain=list(POINTS), range=list(POINTS.values())))
     dots = alt.Chart(data).mark_circle(opacity=0.9, clip=True)
     size = (

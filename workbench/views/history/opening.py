@@ -7,7 +7,7 @@ from workbench.analysis.history import History, history_of
 from workbench.analysis.history.findings import CLEAR, PARTLY_UNDONE, SLOWER, TOO_FEW, UNDONE
 from workbench.model import Run
 from workbench.readers import SYNTHETIC
-from workbench.units import counted, listed
+from workbench.units import counted, listed, percent
 from workbench.views.history import words
 from workbench.views.view import View
 
@@ -46,7 +46,7 @@ def _finding(history: History) -> str:
     if len(history.creep):
         text += f" {words.many(len(history.creep))} crept."
     if worse := int((history.newest["verdict"] == SLOWER).sum()):
-        return f"{text} The newest runs look worse in {worse:,}, which is unconfirmed."
+        return f"{text} The newest runs look worse in {words.many(worse)}, which is unconfirmed."
     return f"{text} The newest runs are no worse than their level."
 
 
@@ -76,7 +76,7 @@ def _event(history: History, event: Any) -> str:
         is_exact = (event.from_run, event.to_run) == (event.last_good_run, event.first_bad_run)
         text += f" Last good: {good}." if is_exact else f" Noise blurs the place: look from {start} to {end}."
     text += "" if event.confidence == CLEAR else " It is likely, but close to the noise."
-    text += " Part of it was undone later." if event.status == PARTLY_UNDONE else ""
+    text += f" Later changes left {percent(event.kept)} of it." if event.status == PARTLY_UNDONE else ""
     return f"{text}{words.ops_of(history, lead.series, event.event)} {event.remark}".strip()
 
 
@@ -86,7 +86,7 @@ def _other_points(history: History) -> Iterator[str]:
         lead = next(newest.itertuples())
         more = f", and {words.many(len(newest) - 1)} more" if len(newest) > 1 else ""
         yield (
-            f"Unconfirmed, in the last {counted(lead.runs, 'run')} from {words.at(history, lead.first_bad_run)}: "
+            f"Unconfirmed, {counted(lead.runs, 'run')} since {words.at(history, lead.first_bad_run)}: "
             f"{words.moved(lead)}{more}.{words.ops_of(history, lead.series, None)}"
         )
     if len(history.creep):

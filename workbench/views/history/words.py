@@ -81,10 +81,12 @@ def too_few(history: History) -> str:
     short = history.states[history.states["status"] == TOO_FEW]
     if short.empty:
         return ""
+    single = [history.runs[history.series[name].runs[0]] for name in short["series"][short["runs"] == 1]]
+    is_split = sum(run.meta["recorded_kind"] == "ops" and "test" not in run.meta for run in single) > 2
     return (
         f"Too few runs to judge {many(len(short))} ({listed(short['series'], 3)}): "
-        f"it takes {LEAST_POINTS}, and {'it has' if len(short) == 1 else 'the longest has'} {short['runs'].max()}."
-    )
+        f"it takes {LEAST_POINTS}, and the most so far is {short['runs'].max()}."
+    ) + (" Ops reports of one model need one name: record them with --benchmark." if is_split else "")
 
 
 def judged(history: History) -> History:

@@ -1,0 +1,214 @@
+import json
+import subprocess
+import sys
+import time
+from datetime import date
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+import yaml
+
+from workbench.reports.batch import running
+from workbench.reports.batch.jobs import fingerprint, read_batch
+
+# Each notebook starts a process of its own, and leaves its number and the kernel's in a file.
+LEAVE_NUMBERS = """
+import os, pathlib, subprocess, time
+child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+pathlib.Path(f"{name}.pids").write_text(f"{os.getpid()} {child.pid}")
+time.sleep(1)
+"""
+ENDINGS = {
+    "hangs": "time.sleep(600)",
+    "fails": "1 / 0",
+    "dies": "os._exit(1)",
+    "works": "print('read', *paths)",
+}
+
+
+def write_batch(folder, names, hang_seconds=600):
+    (folder / "a.csv").write_text("benchmark,value\nadd,1\n")
+    jobs = []
+    for name in names:
+        cells = [nbformat.v4.new_code_cell(source) for source in (LEAVE_NUMBERS, ENDINGS[name])]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / f"{name}.ipynb")
+        jobs.append({"notebook": f"{name}.ipynb", "inputs": "*.csv", "parameters": {"name": name}})
+        jobs[-1]["timeout"] = hang_seconds if name == "hangs" else 600
+    (folder / "jobs.yaml").write_text(yaml.safe_dump({"jobs": jobs}))
+    return folder / "jobs.yaml"
+
+
+def wait_until(condition, seconds=120):
+    end = time.monotonic() + seconds
+    while not condition() and time.monotonic() < end:
+        time.sleep(0.1)
+    return condition()
+
+
+def all_gone(folder):
+    def is_alive(number):
+        try:
+            return psutil.Process(number).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    numbers = [int(number) for file in folder.glob("*.pids") for number in file.read_text().split()]
+    return numbers and wait_until(lambda: not any(map(is_alive, numbers)), 10)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "threads_per_worker": 2}
+    # Without a dashboard a scheduler still serves its health routes, so that port is on loopback too.
+    with distributed.LocalCluster(
+        n_workers=2,
+        processes=True,
+        local_directory=tmp_path / "dask",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **settings,
+    ) as started:
+        yield started
+
+
+@pytest.mark.parametrize("where", ["here", "dask"])
+def test_bad_jobs_stop_no_others_and_leave_no_kernel(cli, tmp_path, request, where):
+    flags = ["--scheduler", request.getfixturevalue("cluster").scheduler_address] if where == "dask" else []
+    # The limit must outlast the start of a kernel, however busy the machine is.
+    seconds = 15 * max(1, round(psutil.getloadavg()[0] / psutil.cpu_count()))
+    code, out, _ = cli("batch", write_batch(tmp_path, ENDINGS, seconds), "--jobs", "2", *flags)
+
+    day = next((tmp_path / "reports").glob("20*"))
+    assert code == 1
+    assert "4 jobs: 1 done, 0 skipped, 3 failed." in out
+    assert "read a.csv" in (day / "works.html").read_text()
+    index = (tmp_path / "reports" / "index.html").read_text()
+    for name, cause in {"fails": "ZeroDivisionError", "dies": "kernel died", "hangs": "time limit"}.items():
+        assert cause in (day / f"{name}.error.txt").read_text()
+        assert cause in index
+        assert nbformat.read(day / f"{name}.ipynb", 4).cells[-1].source == ENDINGS[name]
+    assert len(list(tmp_path.glob("*.pids"))) == 4
+    assert all_gone(tmp_path)
+
+
+def test_a_killed_batch_takes_its_kernels_along(tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-m", "workbench", "batch", write_batch(tmp_path, ["hangs"])]
+    ) as batch:
+        wait_until(lambda: (tmp_path / "hangs.pids").exists() and (tmp_path / "hangs.pids").read_text())
+        batch.kill()
+    assert all_gone(tmp_path)
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """Stands in for the report's process, and lists what it was asked for."""
+    requests = []
+
+    def supervise(request, folder, timeout):
+        requests.append(request)
+        if request["parameters"].get("fail"):
+            return "broken"
+        Path(request["output"]).write_text("page")
+        return None
+
+    monkeypatch.setattr(running, "supervise", supervise)
+    return requests
+
+
+def test_a_job_is_skipped_until_something_changes(cli, tmp_path, made):
+    jobs = write_batch(tmp_path, ["works"])
+
+    def runs_again(*flags):
+        count = len(made)
+        assert cli("batch", jobs, *flags)[0] == 0
+        return len(made) > count
+
+    assert runs_again()
+    (tmp_path / "a.csv").touch()
+    assert not runs_again()
+    assert runs_again("--force")
+    for file, more in {"a.csv": "add,2\n", "b.csv": "new", "works.ipynb": "\n"}.items():
+        with (tmp_path / file).open("a") as opened:
+            opened.write(more)
+        assert runs_again()
+    jobs.write_text(jobs.read_text().replace("name: works", "name: other"))
+    assert runs_again()
+    Path(made[-1]["output"]).unlink()
+    assert runs_again()
+    assert not runs_again()
+
+
+def test_a_skipped_job_links_to_its_page_of_an_earlier_day(cli, tmp_path, made):
+    jobs, output = write_batch(tmp_path, ["works"]), tmp_path / "reports"
+    cli("batch", jobs)
+    today = Path(made[0]["output"]).parent
+    today.rename(output / "2020-01-01")
+    state = output / "state" / "works.json"
+    state.write_text(state.read_text().replace(today.name, "2020-01-01"))
+
+    assert "not changed since 2020-01-01" in cli("batch", jobs)[1]
+    assert date.fromisoformat(today.name).year > 2020
+    assert 'href="./../2020-01-01/works.html"' in (today / "index.html").read_text()
+    assert 'href="./2020-01-01/index.html"' in (output / "index.html").read_text()
+
+
+def test_a_failed_job_is_tried_again_and_a_missing_input_fails_only_its_job(cli, tmp_path, made):
+    (tmp_path / "jobs.yaml").write_text(
+        "- {name: ../<b>up, inputs: ., parameters: {day: 2026-01-31}}\n"
+        "- {inputs: jobs.yaml, parameters: {fail: true}}\n"
+        "- {inputs: gone/*.csv}\n"
+    )
+    outputs = [cli("batch", tmp_path / "jobs.yaml", "--jobs", "1") for _ in range(2)]
+    assert [code for code, _, _ in outputs] == [1, 1]
+    assert "gone/*.csv: no such file" in outputs[0][1]
+    assert "0 done, 1 skipped, 2 failed" in outputs[1][1]
+    assert [request["parameters"] for request in made] == [
+        {"day": "2026-01-31"},
+        {"fail": True},
+        {"fail": True},
+    ]
+    assert Path(made[0]["output"]).name == "b-up.html"
+    assert "<b>up" not in (tmp_path / "reports" / "index.html").read_text()
+
+
+def test_files_named_by_a_parameter_are_inputs_too(tmp_path):
+    (tmp_path / "jobs.yaml").write_text("- {notebook: compare, parameters: {baseline: [good/*]}}\n")
+    batch = read_batch(tmp_path / "jobs.yaml")
+    digests = {fingerprint(batch.jobs[0], batch)}
+    (tmp_path / "good").mkdir()
+    for content in ("1", "2"):
+        (tmp_path / "good" / "a.csv").write_text(content)
+        digests.add(fingerprint(batch.jobs[0], batch))
+    assert len(digests - {None}) == 2
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        (None, "expected lines of"),
+        ({"job": []}, "Did you mean 'jobs'"),
+        ({"jobs": []}, "must be a list"),
+        ([{"input": "a"}], "job 1: unknown key 'input'. Did you mean 'inputs'"),
+        ([{"name": "a"}], "'inputs', a 'notebook', or both"),
+        ([{"inputs": [["a"]]}], "must be text"),
+        ([{"inputs": "a", "timeout": "10m"}], "number of seconds"),
+        ([{"inputs": "a", "parameters": {"a b": 1}}], "Python names"),
+        ([{"inputs": "a", "name": "A b"}, {"inputs": "a", "name": "a/B"}], "job 2: job 1 is also called"),
+        ([{"inputs": "a", "name": "index"}], "the index page"),
+    ],
+)
+def test_a_bad_jobs_file_is_refused_before_anything_runs(cli, tmp_path, document, cause):
+    (tmp_path / "jobs.yaml").write_text(json.dumps(document))
+    code, _, error = cli("batch", tmp_path / "jobs.yaml")
+    assert (code, (tmp_path / "reports").exists()) == (2, False)
+    assert cause in error
+
+
+def test_a_scheduler_needs_the_extra(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    code, _, error = cli("batch", write_batch(tmp_path, ["works"]), "--scheduler", "unused")
+    assert code == 2
+    assert "`dask` extra" in error

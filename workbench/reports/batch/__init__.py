@@ -1,0 +1,1 @@
+"""Many reports from one YAML file, for cron or CI."""
