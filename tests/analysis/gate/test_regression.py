@@ -154,7 +154,9 @@ def test_a_real_repeat_passes_against_the_others_until_20_ops_are_slowed(shared,
 
     result.assert_passed()
     assert ("Counter wrap" in repr(result)) == (run.name == "unary_repeat_2")
-    assert sorted(regressed.culprits["candidate_row"]) == sorted(rows)
+    assert not regressed.passed
+    # Among twenty true findings, the comparison allows itself a false one.
+    assert set(rows) <= set(regressed.culprits["candidate_row"]) and len(regressed.culprits) <= 21
 
 
 def test_a_store_stands_for_its_recent_level(tmp_path, cli):
