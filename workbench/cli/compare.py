@@ -106,8 +106,8 @@ def _write_page(
 ) -> None:
     from workbench.reports.report import report
 
-    runs = [run for each in comparisons for side in (each.baseline, each.candidate) for run in side.runs]
-    if output.resolve() in {Path(file).resolve() for run in runs for file in run.meta["files"]}:
+    inputs = [file for each in comparisons for file in (*each.baseline.files, *each.candidate.files)]
+    if output.resolve() in {Path(file).resolve() for file in inputs}:
         raise WorkbenchError(f"{output} is an input, and would be overwritten. Name another file.")
     with working(f"Writing {output}"):
         report(*paths, output=output, notebook="compare", parameters=options)

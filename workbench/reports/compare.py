@@ -35,21 +35,19 @@ def compare_paths(
 ) -> list[Comparison]:
     """Each candidate against the baseline. A side is a file, a folder, a glob, or a list of these.
 
-    `backends` and `dates` choose among PyTorch/XLA results, one for each side in order. Given these, the
-    candidates may be left out, and are then read from the baseline's files. `options` are those of `compare`.
+    `backends` and `dates` choose among PyTorch/XLA results, one for each side in order. For such results
+    the candidates may be left out, and come from the baseline's files. `options` are those of `compare`.
     """
     read: dict[str, list[Run]] = {}
-    paths = [baseline, *(candidates or [baseline] * (max(len(backends or ()), len(dates or ())) - 1))]
-    if len(paths) < 2:
-        raise WorkbenchError(
-            "Give a baseline and a candidate, or one PyTorch/XLA file with two backends or dates."
-        )
+    paths = [baseline, *(candidates or [baseline] * (max(len(backends or ()), len(dates or ()), 2) - 1))]
     for path in paths:
         if str(path) not in read:
             read[str(path)] = load_all(path, progress=progress)
     sides = [read[str(path)] for path in paths]
+    if not candidates and sides[0][0].kind != "xla":
+        raise WorkbenchError(f"Give a candidate to compare {baseline} with.")
     if len(read) == 1 and len(paths) == 2 and len(sides[0]) > 1 and sides[0][0].kind == "xla":
-        dates = dates or (None if backends else ["previous", "latest"])
+        dates = dates or (None if len(set(_each(backends, "backend", 2))) > 1 else ["previous", "latest"])
     chosen = zip(sides, _each(backends, "backend", len(paths)), _each(dates, "date", len(paths)), strict=True)
     sides = [_narrowed(*side) for side in chosen]
     if start_signpost or end_signpost:
@@ -112,12 +110,7 @@ def _as_object(comparison: Comparison) -> dict[str, Any]:
 
 
 def _side(side: Side) -> dict[str, Any]:
-    files = [str(file) for run in side.runs for file in run.meta.get("files", [])]
-    return {
-        "runs": [run.name for run in side.runs],
-        "files": list(dict.fromkeys(files)),
-        "window": side.window or None,
-    }
+    return {"runs": [run.name for run in side.runs], "files": side.files, "window": side.window or None}
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from workbench.units import counted
 from workbench.views.tables import is_number, readable
 from workbench.views.view import View
 
@@ -25,7 +26,7 @@ def table_markdown(table: pd.DataFrame, rows: int | None = None) -> str:
     cells = readable(table if rows is None else table.head(rows))
     rules = ["--:" if is_number(dtype) else ":--" for dtype in table.dtypes]
     lines = [map(escape, cells.columns), rules, *(map(escape, row) for row in cells.itertuples(index=False))]
-    more = f"\n\n… and {len(table) - len(cells):,} more rows." if len(table) > len(cells) else ""
+    more = f"\n\n… and {counted(len(table) - len(cells), 'more row')}." if len(table) > len(cells) else ""
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + more
 
 

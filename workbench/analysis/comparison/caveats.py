@@ -26,7 +26,12 @@ def caveats(baseline: Side, candidate: Side) -> list[str]:
     if twice := [
         run.name for run in candidate.runs if any(_same_capture(run, other) for other in baseline.runs)
     ]:
-        found.append(f"{listed(twice)} is on both sides, which hides differences.")
+        found.append(f"On both sides, which hides differences: {listed(twice, 3)}.")
+    for word, side in (("baseline", baseline), ("candidate", candidate)):
+        if (commits := len({run.meta.get("commit") for run in side.runs} - {None})) > 1:
+            found.append(
+                f"The {word}'s repeats are of {commits:,} commits, so real changes among them count as noise."
+            )
     return [*found, *baseline.notes, *candidate.notes, *_run_notes(baseline, candidate)]
 
 

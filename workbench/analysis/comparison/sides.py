@@ -46,6 +46,10 @@ class Side:
     notes: Many[str] = ()
 
     @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(str(file) for run in self.runs for file in run.meta.get("files", [])))
+
+    @property
     def name(self) -> str:
         """`baseline_*` for the repeats `baseline_1` and `baseline_2`."""
         names = [run.name for run in self.runs]

@@ -31,8 +31,7 @@ def of_ops(comparison: Comparison) -> list[str]:
     real = kinds[~kinds["verdict"].isin(list(QUIET))]
     context = [*_common_shift(comparison), *_where_it_went(comparison, real), *_gaps(comparison)][:2]
     if real.empty:
-        ops = counted(int(comparison.table["low"].count()), "matched op")
-        return [*context, f"None of the {ops} moved beyond noise.", *_largest_difference(comparison)]
+        return [*context, "No op moved beyond noise.", *_largest_difference(comparison)]
 
     def told(rows: pd.DataFrame) -> list[str]:
         return [_sentence(kind, comparison.table[of_row == number]) for number, kind in rows.iterrows()]
@@ -93,7 +92,7 @@ def of_benchmarks(comparison: Comparison) -> list[str]:
             else f"No {noun} got {verdict}."
         )
     alone = [
-        f"{counted(len(names), noun)} only in the {side} ({listed(names, 3)})"
+        f"{counted(len(names), noun)} only in the {side} ({listed(names, 2)})"
         for side, verdict in (("baseline", REMOVED), ("candidate", ADDED))
         if len(names := changes["name"][changes["verdict"] == verdict])
     ]

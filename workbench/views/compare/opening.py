@@ -1,5 +1,7 @@
 """The opening of a comparison: the verdict, the findings, then what was compared."""
 
+from collections.abc import Sequence
+from os.path import commonpath
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,8 @@ VERDICTS = (SLOWER, FASTER, UNCHANGED, INCONCLUSIVE, ADDED, REMOVED)
 
 def overview(comparison: Comparison) -> View:
     """Whether the candidate is slower or faster, where, why, and how sure that is."""
-    title = f"What changed from {comparison.baseline.name} to {comparison.candidate.name}?"
+    before, after = side_names([comparison.baseline, comparison.candidate])
+    title = f"What changed from {before} to {after}?"
     finding, points = headline(comparison), []
     if comparison.table["delta"].notna().any():
         found = findings.of_ops(comparison) if comparison.has_ops else findings.of_benchmarks(comparison)
@@ -49,7 +52,11 @@ def headline(comparison: Comparison) -> str:
         moved = f"from {duration(total.baseline)} to {duration(total.candidate)}"
         return f"{verdict}: {metric} went {moved} ({duration(total.delta, signed=True)}, {size})."
     matched = counted(int(comparison.table["low"].count()), f"matched {comparison.noun}")
-    return f"{verdict}: the geometric mean of {metric} over {matched} moved by {size}."
+    mixed = len(set(comparison.evidence.higher_is_better)) > 1
+    return (
+        f"{verdict}: the geometric mean of {metric} over {matched} moved by {size}."
+        + " Rates count by their inverse." * mixed
+    )
 
 
 def tally(verdicts: pd.Series) -> str:
@@ -70,14 +77,27 @@ def _facts(comparison: Comparison) -> dict[str, str]:
     return facts
 
 
+def side_names(sides: Sequence[Side]) -> list[str]:
+    """A name for each side. Profilers give every run one file name, so namesakes are told by their folders."""
+    names = pd.Series([side.name for side in sides])
+    if names.is_unique:
+        return names.tolist()
+    places = [Path(commonpath([Path(file).resolve() for file in side.files] or ["/"])) for side in sides]
+    shared = len(Path(commonpath(places)).parts)
+    folders = pd.Series(["/".join(place.parts[shared:][:1]) or place.name for place in places])
+    if folders.is_unique:
+        return folders.tolist()
+    return (names + " (" + (names.index + 1).astype("str") + ")").tolist()
+
+
 def side_facts(side: Side) -> str:
-    meta = side.runs[0].meta
-    files = list(
-        dict.fromkeys(Path(file).name for run in side.runs for file in run.meta.get("files", [run.name]))
-    )
-    parts = [listed(files, 3) + (f" ({len(side.runs)} runs)" if len(side.runs) > 1 else "")]
+    meta = side.runs[-1].meta
+    files = listed(dict.fromkeys(Path(file).name for file in side.files), 3) or side.name
+    parts = [files + (f" ({len(side.runs)} runs)" if len(side.runs) > 1 else "")]
     if arch := meta.get("arch"):
-        parts.append(arch.capitalize() + (f" at {meta['clock_mhz']:,.0f} MHz" if "clock_mhz" in meta else ""))
-    if "time" in meta:
+        parts.append(
+            arch.capitalize() + (f" at {meta['clock_mhz']:,.0f} MHz" if meta.get("clock_mhz") else "")
+        )
+    if meta.get("time"):
         parts.append(f"{meta['time']:%Y-%m-%d %H:%M}")
     return "; ".join(filter(None, [*parts, side.window]))

@@ -12,7 +12,7 @@ from workbench.units import duration
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
 from workbench.views.compare import findings, words
-from workbench.views.compare.opening import side_facts
+from workbench.views.compare.opening import side_facts, side_names
 from workbench.views.compare.ranking import ratio_axis
 from workbench.views.view import View
 
@@ -23,7 +23,8 @@ def side_by_side(comparisons: Sequence[Comparison]) -> View:
     """Each variant's total, and its change in each op type or benchmark. All share one baseline."""
     if len(comparisons) < 2:
         raise NothingToShow("Give several candidates to see them side by side.")
-    first, names = comparisons[0], variant_names(comparisons)
+    first = comparisons[0]
+    baseline, *names = side_names([first.baseline, *(each.candidate for each in comparisons)])
     totals = pd.DataFrame([vars(each.total) for each in comparisons]).assign(variant=names)
     if totals["low"].isna().all():
         raise NothingToShow("Nothing was timed on both sides, so the variants cannot be ranked.")
@@ -36,7 +37,9 @@ def side_by_side(comparisons: Sequence[Comparison]) -> View:
 
     higher = first.evidence.higher_is_better.all()
     best, second = (totals.loc[k] for k in totals["ratio"].sort_values(ascending=not higher).index[:2])
-    finding = f"Against {first.baseline.name}, {best['variant']} does best: {words.change(best['ratio'])} ({best['verdict']})."
+    finding = (
+        f"Against {baseline}, {best['variant']} does best: {words.change(best['ratio'])} ({best['verdict']})."
+    )
     if best["low"] <= second["high"] and second["low"] <= best["high"]:
         finding += f" {second['variant']} ({words.change(second['ratio'])}) is too close to it to call."
     points = [f"{name}: {_in_brief(each)}" for name, each in zip(names, comparisons, strict=True)]
@@ -57,12 +60,6 @@ def _in_brief(comparison: Comparison) -> str:
     found = findings.of_ops(comparison) if comparison.has_ops else findings.of_benchmarks(comparison)
     level = f", {duration(total.candidate)}" if comparison.additive else ""
     return f"{words.change(total.ratio)} ({total.verdict}){level}. {found[0]}"
-
-
-def variant_names(comparisons: Sequence[Comparison]) -> list[str]:
-    names = pd.Series([each.candidate.name for each in comparisons])
-    numbered = names + " (" + (names.index + 1).astype("str") + ")"
-    return names.mask(names.duplicated(keep=False), numbered).tolist()
 
 
 def _cells(comparison: Comparison, name: str) -> pd.DataFrame:

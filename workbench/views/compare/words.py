@@ -55,6 +55,8 @@ def briefly(changed: str, most: int = 3) -> str:
 
 
 def metric_words(comparison: Comparison) -> str:
+    if "metric" in comparison.table and comparison.table["metric"].nunique() > 1:
+        return "all metrics"
     words = comparison.metric.replace("_ns", "_time").replace("_", " ")
     return words.replace("fw ", "firmware ").replace("per iter time", "time per iteration")
 
