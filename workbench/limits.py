@@ -12,8 +12,8 @@ NESTING = 64
 YAML_VALUES = 1_000_000
 # A sweep config is counted before it is expanded. A whole grid of a real config has 262,144 cases.
 SWEEP_CASES = 1_000_000
-# The argument combinations of one shape are listed even where only one of them is drawn.
-SWEEP_COMBINATIONS = 100_000
+# Argument combinations are listed even where only one of them is drawn.
+SWEEP_COMBINATIONS = 1_000_000
 SWEEP_PARAMETERS = 2_000
 # A row of a device log has about 150 bytes.
 LINE_BYTES = 2**20

@@ -81,6 +81,17 @@ def test_results_beside_a_config_join_it(tmp_path, name):
 
     assert run.cases["status"].tolist() == ["pass", "pass", "pass", "not_run"]
     assert run.meta["planned_cases"] == 4
+    assert run.cases["suspect"].iloc[-1]
+
+
+def test_a_gap_before_later_results_is_no_hang(tmp_path):
+    plan = wb.load(config(tmp_path / "c.yaml", {"shape": SHAPE}))
+    make.write_results(tmp_path / "out.csv", results_of(plan, 3)[1:])
+
+    cases = wb.load(tmp_path).cases
+
+    assert cases["status"].eq("not_run").sum() == 2
+    assert not cases["suspect"].any()
 
 
 def test_results_of_another_config_are_not_joined(tmp_path):
@@ -89,7 +100,7 @@ def test_results_of_another_config_are_not_joined(tmp_path):
     run = wb.load(config(tmp_path / "c.yaml", {"shape": SHAPE}))
 
     assert set(run.cases["status"]) == {"not_run"}
-    assert "holds none of the planned cases" in run.notes[-1]
+    assert "does not hold the planned cases" in run.notes[-1]
 
 
 def test_real_configs_expand_as_upstream_does(shared):

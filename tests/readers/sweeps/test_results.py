@@ -111,6 +111,22 @@ def test_a_gzipped_database_reads_and_a_cut_one_is_refused(tmp_path):
         wb.load(tmp_path / "cut.sqlite")
 
 
+def test_a_dump_of_the_frameworks_server(tmp_path):
+    vector = {
+        "vector_id": "a",
+        "status": "VectorStatus.CURRENT",
+        "sweep_name": "add",
+        "layout": "Layout.TILE",
+    }
+    times = "{'DEVICE KERNEL DURATION [ns]': '120'}"
+    result = {"vector_id": "a", "status": "TestStatus.PASS", "sweep_name": "add", "device_perf": times}
+    database(tmp_path / "dump.sqlite", [vector], "add_vector")
+
+    cases = wb.load(database(tmp_path / "dump.sqlite", [result], "add_result")).cases
+
+    assert cases[["sweep", "status", "layout", "kernel_ns"]].values.tolist() == [["add", "pass", "TILE", 120]]
+
+
 def test_flat_results_take_the_parameters_of_their_vectors(tmp_path):
     placed = {"type": "ttnn.MemoryConfig", "data": '{"buffer_type": 1, "memory_layout": 2}'}
     vector = {

@@ -62,7 +62,7 @@ def paired(baseline: Run, candidate: Run) -> pd.DataFrame:
 
 
 def named_alike(baseline: Run, candidate: Run) -> Run:
-    """The candidate under the baseline's sweep name, if neither has any but its file's, as in a per-op CSV."""
+    """The candidate under the baseline's sweep name, if only their files name them, as with per-op CSVs."""
     if any(set(run.cases["sweep"].unique()) != {run.name} for run in (baseline, candidate)):
         return candidate
     names = baseline.name + candidate.cases["name"].str.removeprefix(candidate.name)

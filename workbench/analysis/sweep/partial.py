@@ -72,7 +72,8 @@ def broken_rules(checked: pd.DataFrame) -> pd.Series:
 def verdicts(cases: pd.DataFrame, checked: pd.DataFrame) -> pd.Series:
     """`valid`, `invalid`, `cannot fit L1`, or `depends on the draw`."""
     valid = checked["valid_share"]
-    only = {rule: (checked[rule] == 1) & (checked[list(RULES)].sum(axis=1) == 1) for rule in RULES}
+    always = checked[list(RULES)].eq(1)
+    only = always.where(always.sum(axis=1) == 1, False)
     # Releases since the fix accept such a case, so the bug is to blame only where its message says so.
     fixed = only["twice_divisible"] & cases["status"].isin(["pass", "mismatch", "error", "hang"])
     fixed &= ~cases["message"].str.contains("divisible")

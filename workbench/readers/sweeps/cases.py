@@ -18,7 +18,9 @@ from workbench.units import counted, listed
 # Every other column is a parameter.
 RESULTS = (
     *("case", "sweep", "name", "status", "message", "data_seed", "pcc", "max_atol", "max_rtol"),
-    *("ops", "kernel_ns", "host_ns", "run", "gist", "invalid", "judged", "passing", "pass_share"),
+    *("ops", "kernel_ns", "host_ns", "run", "suspect"),
+    # Analyses add these beside the parameters.
+    *("gist", "invalid", "judged", "passing", "pass_share"),
 )
 STATUSES = {
     **dict.fromkeys(["pass", "passed", "xpass", "fail_unsupported_device_perf"], "pass"),
@@ -98,14 +100,15 @@ def build_cases(
 
 
 def sweep_run(source: Source, cases: pd.DataFrame, notes: Sequence[str], **meta: Any) -> Run:
-    """The run of these cases. Cases with the same parameters are numbered, so that each name is unique."""
     names = [name for name in cases.columns if name not in RESULTS]
     meta = {"time": source.time, "files": [str(source.path)], "parameters": names, **meta}
     run = Run(source.name, "sweep", {}, {k: v for k, v in meta.items() if v is not None}, [*notes])
-    return with_cases(run, cases.assign(name=numbered(cases["name"])).reset_index(drop=True))
+    return with_cases(run, cases.reset_index(drop=True))
 
 
 def with_cases(run: Run, cases: pd.DataFrame) -> Run:
+    """The run with these cases. Those with the same parameters are numbered, so that each name is unique."""
+    cases = cases.assign(name=numbered(cases["name"]))
     return replace(run, tables={**run.tables, "cases": cases, "measurements": lambda: _measurements(cases)})
 
 

@@ -43,7 +43,7 @@ def read(source: Source) -> list[Run]:
             results = Source(path)
             if legacy_csv.matches(results) and (joined := with_plan(legacy_csv.read(results)[0], plan)):
                 return [joined]
-            reason = f"{path.name} holds none of the planned cases. It may be left from another config."
+            reason = f"{path.name} does not hold the planned cases. It may be left from another config."
         except FormatError as error:
             reason = str(error)
         plan.notes.append(f"The results beside this plan are not used. {reason}")
@@ -121,12 +121,12 @@ def _refuse_too_many(source: Source, blocks: list[Block]) -> None:
             f"{source.path}: plans up to {_amount(count)} cases, over the limit of {limits.SWEEP_CASES:,}. "
             "Set or lower `num-samples`, or widen `interval`."
         )
-    for block in blocks:
-        if (count := expansion.setups_per_shape(block)) > limits.SWEEP_COMBINATIONS:
-            raise FormatError(
-                f"{source.path}: {block.op} has {_amount(count)} argument combinations for each shape, "
-                f"over the limit of {limits.SWEEP_COMBINATIONS:,}. List fewer types, layouts or buffers."
-            )
+    count = sum(map(expansion.most_combinations, blocks))
+    if count > limits.SWEEP_COMBINATIONS:
+        raise FormatError(
+            f"{source.path}: lists {_amount(count)} argument combinations, over the limit of "
+            f"{limits.SWEEP_COMBINATIONS:,}. List fewer types, layouts or buffers."
+        )
 
 
 def _amount(count: int) -> str:

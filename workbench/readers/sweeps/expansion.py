@@ -66,6 +66,14 @@ def most_cases(block: Block) -> int:
     return max(cases, 1) * math.prod(map(len, block.environment.values()))
 
 
+def most_combinations(block: Block) -> int:
+    """How many argument combinations are listed, also where only one is then drawn for each shape."""
+    lists = math.prod(map(len, block.environment.values()))
+    if block.keep_one and (block.listed or block.generator == "gen_concat_args"):
+        lists = most_cases(block)
+    return lists * setups_per_shape(block)
+
+
 def expand(block: Block, random: Random) -> Iterator[tuple[Shapes, Setup, int]]:
     """The input shapes, arguments and data seed of each case, for one setting of the environment."""
     setups_of = setup_lister(block, random)

@@ -17,8 +17,8 @@ def with_plan(results: Run, plan: Run) -> Run | None:
     """The results, and as `not_run` each planned case that they lack. None if they are not of this plan."""
     planned, done = plan.cases, results.cases
     wanted, found = _keys(planned, plan), _keys(done, plan)
-    missing, unplanned = planned[~wanted.isin(found)], int((~found.isin(wanted)).sum())
-    if len(done) and (unplanned == len(done) or not _placed_alike(done, planned)):
+    ran, unplanned = wanted.isin(found), int((~found.isin(wanted)).sum())
+    if len(done) and (unplanned > len(done) / 2 or not _placed_alike(done, planned)):
         return None
     notes = [*results.notes, *(note for note in plan.notes if note not in results.notes)]
     if unplanned:
@@ -29,7 +29,9 @@ def with_plan(results: Run, plan: Run) -> Run | None:
         notes.append(
             "The results hold no case. The runner records none if its output folder already existed."
         )
-    cases = stacked([done, missing])
+    # A hang writes no row and ends the run, so nothing after the suspect has run.
+    suspect = pd.array(np.arange(len(planned)) == ran.sum(), dtype="boolean") & ran[: ran.sum()].all()
+    cases = stacked([done, planned.assign(suspect=suspect)[~ran]])
     own = {key: plan.meta[key] for key in ("files", "parameters")}
     meta = (plan.meta | results.meta | {"planned": False, "planned_cases": len(planned)}) | {
         key: list(dict.fromkeys([*results.meta[key], *values])) for key, values in own.items()

@@ -66,7 +66,7 @@ def _explanations(after: Study, pairs: pd.DataFrame) -> list[str]:
     cases = after.cases[after.cases["name"].isin(passed["name"])]
     return [
         f"In {after.short_names[cause.sweep]}, cases newly fail "
-        f"{'unless' if cause.picks == 'pass' else 'when'} {rule_text(cause.rule, after.parameters)}"
+        f"{'unless' if cause.picks == 'pass' else 'when'} {rule_text(after, cause)}"
         + ("." if cause.rule.exact else f", with {counted(len(cause.misses), 'exception')}.")
         for cause in find_causes(cases, after.failures["gist"], after.parameters)
         if cause.gist is None and cause.rule.firm

@@ -120,7 +120,7 @@ def causes(sweeps: Sweeps) -> View:
         {
             "sweep": found.short_names[cause.sweep],
             "explains": kind_text(cause) + (" (among the other cases)" if cause.of_the_rest else ""),
-            "when": rule_text(cause.rule, found.parameters),
+            "when": rule_text(found, cause),
             "covers": cause.rule.covered,
             "of": cause.rule.wanted,
             "exceptions": cause.rule.exceptions,

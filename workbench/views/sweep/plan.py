@@ -65,13 +65,15 @@ def validity_sentence(found: Study) -> str:
     if len(failures):
         invalid, real = int(failures["invalid"].sum()), int((~failures["invalid"]).sum())
         return (
-            f"{invalid:,} of {counted(len(failures), 'failure')} are invalid cases, which break a rule of "
-            f"the partial sharding ops on {card}. That leaves {counted(real, 'real failure')}."
+            f"Of {counted(len(failures), 'failure')} of the partial sharding ops, {invalid:,} are invalid "
+            f"cases, which break a rule on {card}. That leaves {counted(real, 'real failure')}."
         )
     words = {"invalid": "are invalid", "cannot fit L1": "cannot fit L1", "valid": "are valid"}
     words["depends on the draw"] = "depend on arguments drawn at random"
     parts = listed(f"{counts[verdict]:,} {word}" for verdict, word in words.items() if verdict in counts)
     text = f"Of {counted(len(found.checked), 'case')} on {card}, {parts}."
+    if not found.checked["fit"].any():
+        text += " None is too large for L1."
     if "depends on the draw" in counts:
         valid = found.checked["valid_share"]
         text += f" Expect about {valid.sum():,.0f} valid cases in a run ({percent(valid.mean())})."
@@ -131,11 +133,11 @@ def coverage_sentence(found: Study) -> str:
         return f"All {about}{counted(planned, 'planned case')} ran."
     ran = planned - len(missing)
     tally = f"{ran:,} of {about}{counted(planned, 'planned case')} ran ({percent(ran / planned)})."
-    if "run" in missing:
-        # A sweep that never started did not hang.
-        missing = missing[missing["run"].isin(found.judged["run"].unique())]
-        if missing.empty:
-            return f"{tally} The others are of sweeps without results."
+    missing = missing[missing["suspect"].fillna(False)] if "suspect" in missing else missing[:0]
+    if missing.empty:
+        return (
+            f"{tally} The missing ones do not follow a run's last result, so no case is suspected of a hang."
+        )
     first = missing.iloc[0]
     seed = "" if pd.isna(first["data_seed"]) else f", data seed {first['data_seed']}"
     where = f" of {first['run']}" if "run" in missing else ""

@@ -90,6 +90,7 @@ def _cells(cases: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """Vega reads dots and brackets in a field's name as a path, so parameters are never field names."""
     rates = outcomes.pass_rates(cases, names)
     down, across = rates[names[0]], rates[names[-1]]
+    counts = rates["passing"].astype("str") + "/" + rates["judged"].astype("str")
     return pd.DataFrame(
         {
             "heading": f"{names[0]} (down)" + (f" by {names[1]} (across)" if names[1:] else ""),
@@ -98,7 +99,8 @@ def _cells(cases: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
             "across": across.astype("str") if names[1:] else "all",
             "across_place": across.cat.codes,
             "share": rates["pass_share"],
-            "passing": rates["passing"].astype("str") + "/" + rates["judged"].astype("str"),
+            "passing": counts,
+            "label": counts.where(rates["judged"] < 1000, rates["pass_share"].map(percent)),
         }
     )
 
@@ -134,7 +136,7 @@ def _heat_map(cases: pd.DataFrame, pairs: list[tuple[str, ...]]) -> "alt.LayerCh
     )
     return alt.layer(
         grid.mark_rect(stroke="white").encode(color=alt.Color("share:Q", scale=scale, legend=legend)),
-        grid.mark_text(fontSize=11).encode(text="passing:N", color=ink),
+        grid.mark_text(fontSize=11).encode(text="label:N", color=ink),
         heading.encode(text="heading:N"),
         autosize=alt.AutoSizeParams(resize=True),
     ).add_params(pair)

@@ -31,6 +31,15 @@ class Study:
         return [name for name in self.run.meta.get("parameters", []) if name in self.cases]
 
     @cached_property
+    def parameters_of(self) -> dict[str, list[str]]:
+        """For each sweep, the parameters that any of its cases has."""
+        given = self.cases[self.parameters].notna().groupby(self.cases["sweep"]).any()
+        return {
+            sweep: list(given.columns[has])
+            for sweep, has in zip(given.index, given.to_numpy(bool), strict=True)
+        }
+
+    @cached_property
     def judged(self) -> pd.DataFrame:
         return outcomes.judged(self.cases)
 
@@ -86,19 +95,15 @@ class Study:
         text = pd.Series("", index=rows.index, dtype="str")
         whole = self.cases.groupby("sweep")
         for sweep, own in rows.groupby("sweep"):
-            text[own.index] = outcomes.described(own, self._telling(whole.get_group(sweep)))
+            text[own.index] = outcomes.described(own, self._telling(sweep, whole.get_group(sweep)))
         if len(self.short_names) > 1:
             text = rows["sweep"].map(self.short_names).astype("str") + ": " + text
         return text.tolist()
 
-    def _telling(self, rows: pd.DataFrame) -> list[str]:
-        counts = rows[outcomes.as_given(self.parameters, rows)].count()
+    def _telling(self, sweep: str, rows: pd.DataFrame) -> list[str]:
+        given = outcomes.as_given(self.parameters_of[sweep], rows)
         # A memory layout that is merely absent on the host repeats what the buffer says.
-        given = [
-            name
-            for name in counts.index[counts > 0]
-            if not name.endswith("memory_layout") or rows[name].nunique() > 1
-        ]
+        given = [name for name in given if not name.endswith("memory_layout") or rows[name].nunique() > 1]
         return outcomes.varying(rows, given) or given
 
 

@@ -108,7 +108,7 @@ def _direction_sentence(row: tuple) -> str:
     rates = f"{low:,.0f} to {high:,.0f} GB/s, median {median:,.0f}" if ops > 1 else f"{high:,.0f} GB/s"
     share = row[-1]
     peak = "" if np.isnan(share) else f" The best is {percent(share)} of the DRAM peak."
-    return f"{direction}: {rates}, in {counted(ops, 'op')} that take {duration(time)}.{peak}"
+    return f"{direction}: {rates}, in {counted(ops, 'op')} taking {duration(time)}.{peak}"
 
 
 def _of_peak(row: tuple) -> str:

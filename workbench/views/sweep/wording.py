@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from workbench.analysis.sweep.causes import Cause
 from workbench.analysis.sweep.conditions import OF_AN_INPUT, Condition
-from workbench.analysis.sweep.rules import Rule
 from workbench.units import counted, listed
 from workbench.views.charts import BLUE, GREY, INK, ORANGE, PURPLE, VERMILION
 from workbench.views.sweep.study import Study
@@ -28,8 +27,8 @@ def shortened(text: str, most: int = 70) -> str:
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
 
 
-def rule_text(rule: Rule, parameters: Sequence[str]) -> str:
-    terms = [_term_text(term, parameters) for term in rule.alternatives]
+def rule_text(study: Study, cause: Cause) -> str:
+    terms = [_term_text(term, study.parameters_of[cause.sweep]) for term in cause.rule.alternatives]
     return (", or when " if any(" and " in term for term in terms) else " or ").join(terms)
 
 
@@ -49,7 +48,7 @@ def cause_sentences(study: Study) -> list[str]:
     for cause in study.causes:
         rule = cause.rule
         key = (
-            rule_text(rule, study.parameters),
+            rule_text(study, cause),
             cause.picks,
             cause.gist,
             cause.of_the_rest,
@@ -68,7 +67,7 @@ def cause_sentences(study: Study) -> list[str]:
 def _sentence(study: Study, causes: list[Cause]) -> str:
     first, several = causes[0], len(causes) > 1
     names = listed((study.short_names[cause.sweep] for cause in causes), 8)
-    when = rule_text(first.rule, study.parameters)
+    when = rule_text(study, first)
     wanted, covered, exceptions = (
         sum(getattr(c.rule, n) for c in causes) for n in ("wanted", "covered", "exceptions")
     )
