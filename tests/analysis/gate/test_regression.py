@@ -46,6 +46,12 @@ def test_the_total_or_ops_that_matter_fail_the_gate(model, repeats, rows, factor
     assert sorted(result.culprits.get("candidate_row", [])) == (list(rows) if status == "fail" else [])
 
 
+def test_the_longest_of_many_ops_matters_though_its_share_is_small(tmp_path):
+    run = run_of(tmp_path, *(op(kernel=10_000 + n, CORE_COUNT=n + 1) for n in range(300)))
+
+    assert [wb.check(slowed(run, [row], 1.25), baseline=run).passed for row in (0, 299)] == [True, False]
+
+
 def test_a_threshold_lets_smaller_slowdowns_through(model):
     assert wb.check(slowed(model[4], range(50), 1.1), baseline=model[:4], threshold=0.15).passed
 

@@ -22,6 +22,8 @@ CLEAR_RATIO = 1.05
 SHARE_THAT_MATTERS, CLEAR_SHARE_THAT_MATTERS = 0.01, 0.002
 # However short they are, this many clear ops, and this share of all ops, are no accident.
 MANY_OPS, MANY_OPS_SHARE = 5, 0.002
+# Among thousands of ops no one has a large share, but the longest are still those that people tune.
+LONGEST_OPS = 10
 MOST_SUSPECTS = 5
 COLUMNS = ["name", "baseline_row", "candidate_row", "verdict", "baseline", "candidate", "delta", "unit"]
 COLUMNS += ["ratio", "low", "high", "changed"]
@@ -118,11 +120,13 @@ def _is_clear(rows: pd.DataFrame) -> pd.Series:
 
 def _ops_matter(slower: pd.DataFrame, comparison: Comparison) -> bool:
     shares = slower["delta"] / comparison.total.baseline
-    clear = shares[_is_clear(slower)]
+    clear, times = shares[_is_clear(slower)], comparison.table["baseline"]
+    long = max(times.nlargest(LONGEST_OPS).min(), times.mean())
     return bool(
         shares.sum() >= SHARE_THAT_MATTERS
         or clear.sum() >= CLEAR_SHARE_THAT_MATTERS
         or len(clear) >= max(MANY_OPS, MANY_OPS_SHARE * len(comparison.table))
+        or (slower["baseline"][clear.index] >= long).any()
     )
 
 
