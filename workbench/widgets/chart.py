@@ -1,0 +1,86 @@
+"""A chart whose clicks and zooms reach Python, whatever it is redrawn with.
+
+altair's JupyterChart drops its observers with each new chart, and refuses more than 5,000 rows.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import pandas as pd
+import traitlets
+
+from workbench.reports.export import _vega_bundle as vega_bundle
+from workbench.views.charts import ZOOM, alt
+from workbench.views.display import CHART_TYPE
+from workbench.views.view import View
+
+FRONT = Path(__file__).parent / "front"
+NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+
+TimeRange = tuple[int, int]
+
+
+def encoded(view: View) -> bytes:
+    """The chart as JSON, or nothing. pandas writes its data, several times faster than altair does."""
+    tables: dict[str, str] = {}
+
+    def set_aside(table: pd.DataFrame) -> dict[str, str]:
+        name = f"table_{len(tables)}"
+        tables[name] = table.to_json(orient="records", date_format="iso", double_precision=12)
+        return {"name": name}
+
+    # Checking every part of a chart against the schema takes longer than drawing it.
+    with alt.utils.schemapi.debug_mode(False):
+        if view.chart is None:
+            return b""
+        alt.data_transformers.register("workbench_explorer", set_aside)
+        with alt.data_transformers.enable("workbench_explorer"):
+            spec = view.chart.to_dict(validate=False)
+    data = ",".join(f'"{name}":{rows}' for name, rows in tables.items())
+    return f'{{"spec":{json.dumps(spec)},"tables":{{{data}}}}}'.encode()
+
+
+def draw_cells_offline() -> None:
+    """Have JupyterLab draw a cell's own chart. altair's default needs a network, and runs markup in names."""
+    if alt.renderers.active == "default":
+        alt.renderers.register("workbench", lambda spec: {CHART_TYPE: spec, "text/plain": "Chart"})
+        alt.renderers.enable("workbench")
+
+
+class Chart(anywidget.AnyWidget):
+    drawing = traitlets.Dict().tag(sync=True)
+
+    def __init__(
+        self, on_click: Callable[[Mapping[str, Any]], None], on_zoom: Callable[[TimeRange | None], None]
+    ) -> None:
+        own = (FRONT / "chart.js").read_text(encoding="utf-8")
+        # Vega travels with the widget, so that no network is needed. A page runs it once.
+        self._esm = f"window.workbenchEmbed ??= (() => {{{vega_bundle()}\nreturn vegaEmbed}})();\n{own}"
+        super().__init__()
+        self._on_click, self._on_zoom = on_click, on_zoom
+        self.on_msg(self._receive)
+
+    def show(
+        self, chart: bytes, clickable: Sequence[str] = (), *, zoomable: bool = False, zoomed: bool = False
+    ) -> None:
+        """A mark with a `clickable` field can be clicked. A `zoomed` chart may be updated in place."""
+        self.drawing = {
+            "turn": self.drawing.get("turn", 0) + 1,
+            "chart": chart,
+            "clickable": list(clickable),
+            "zoom": ZOOM if zoomable else None,
+            "zoomed": zoomed,
+        }
+
+    def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
+        if "click" in message:
+            self._on_click(message["click"])
+        elif message["zoom"]:
+            field, ends = next(iter(message["zoom"].items()))
+            low, high = sorted(round(end * NANOSECONDS[field.rsplit("_", 1)[-1]]) for end in ends)
+            self._on_zoom((low, max(high, low + 1)))
+        else:
+            self._on_zoom(None)

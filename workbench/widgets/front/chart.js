@@ -1,0 +1,84 @@
+// Milliseconds without a turn of the wheel before the range's detail is fetched.
+const SETTLE = 80;
+// A press that moves further than this many pixels is a drag.
+const CLICK_SLACK = 4;
+
+// All of a spec but its range of time.
+const outline = (spec) => JSON.stringify(spec, (key, value) => (key === "x" ? { ...value, scale: null } : value));
+
+function render({ model, el }) {
+  el.classList.add("wb-chart");
+  let current, pressed, timer, unsentZoom;
+
+  const canClick = (item) => model.get("drawing").clickable.some((field) => item?.datum?.[field] != null);
+
+  function sendZoom() {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      if (pressed || !unsentZoom) return;
+      model.send({ zoom: Object.keys(unsentZoom).length ? unsentZoom : null });
+      unsentZoom = null;
+    }, SETTLE);
+  }
+
+  function zoomTo(range) {
+    document.getElementById("vg-tooltip-element")?.classList.remove("visible");
+    unsentZoom = { ...range };
+    sendZoom();
+  }
+
+  // It is drawn aside and swapped in afterwards, so that nothing flickers or jumps.
+  async function embed(spec, tables, zoom) {
+    const place = document.createElement("div");
+    const whole = { ...spec, datasets: { ...spec.datasets, ...tables } };
+    const { view, vgSpec, finalize } = await workbenchEmbed(place, whole, { renderer: "canvas", actions: false });
+    view.addEventListener("pointermove", (_, item) => el.classList.toggle("wb-points", canClick(item)));
+    view.addEventListener("pointerup", (event, item) => {
+      const still = pressed && Math.hypot(event.x - pressed.x, event.y - pressed.y) < CLICK_SLACK;
+      if (still && canClick(item)) model.send({ click: item.datum });
+    });
+    if (vgSpec.signals?.some((signal) => signal.name === zoom)) {
+      view.addSignalListener(zoom, (_, range) => zoomTo(range));
+      view.addEventListener("dblclick", () => zoomTo({}));
+    }
+    return { place, view, finalize, outline: outline(spec) };
+  }
+
+  function swap(next) {
+    current?.finalize?.();
+    current = next;
+    el.replaceChildren(next?.place ?? "");
+  }
+
+  async function draw() {
+    const { turn, chart, zoom, zoomed } = model.get("drawing");
+    const { spec, tables } = chart?.byteLength ? JSON.parse(new TextDecoder().decode(chart)) : {};
+    try {
+      if (zoomed && spec && current?.outline === outline(spec)) {
+        for (const [name, rows] of Object.entries(tables)) current.view.data(name, rows);
+        await current.view.runAsync();
+      } else {
+        const next = spec && (await embed(spec, tables, zoom));
+        // Where the user has moved on meanwhile, a newer chart follows.
+        if (turn !== model.get("drawing").turn || (zoomed && unsentZoom)) return next?.finalize();
+        swap(next);
+      }
+    } catch (error) {
+      const textContent = `This chart could not be drawn: ${error}`;
+      swap({ place: Object.assign(document.createElement("div"), { className: "wb-error", textContent }) });
+    }
+    el.dataset.drawn = turn;
+  }
+
+  const leaving = new AbortController();
+  const options = { capture: true, signal: leaving.signal };
+  const release = () => setTimeout(() => ((pressed = null), sendZoom()));
+  el.addEventListener("pointerdown", (event) => (pressed = event), options);
+  window.addEventListener("pointerup", release, options);
+  window.addEventListener("pointercancel", release, options);
+  model.on("change:drawing", draw);
+  draw();
+  return () => (leaving.abort(), swap());
+}
+
+export default { render };

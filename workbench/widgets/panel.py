@@ -1,0 +1,157 @@
+"""A row of tabs over one subject. A tab's view is computed when it is first opened."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from html import escape
+from typing import Any
+
+import ipywidgets as widgets
+
+from workbench.errors import NothingToShow
+from workbench.views.display import words_html
+from workbench.views.tables import heading
+from workbench.views.view import Tab, View
+from workbench.widgets.chart import Chart, TimeRange, encoded
+from workbench.widgets.drill import GROUP_FIELDS, OP_FIELDS, takes
+from workbench.widgets.script import Call
+from workbench.widgets.status import Status, error_html, text_html
+from workbench.widgets.table import Table
+
+REMEMBERED_VIEWS = 32
+
+
+def dropdown(name: str, options: Sequence[tuple[str, Any]]) -> widgets.Dropdown:
+    control = widgets.Dropdown(description=heading(name).capitalize(), options=options)
+    control.style.description_width = "initial"
+    return control.add_class(f"wb-{name}")
+
+
+class Panel(widgets.VBox):
+    def __init__(self, on_click: Callable[[Mapping[str, Any]], None], on_draw: Callable[[], None]) -> None:
+        self.tabs = widgets.ToggleButtons().add_class("wb-tabs")
+        self.controls = widgets.HBox().add_class("wb-controls")
+        self.whole_range = widgets.Button(description="Zoom out", tooltip="Or double-click the chart")
+        self.status = Status()
+        self.lead, self.words, self.notes = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.chart, self.table = Chart(on_click, self.zoom), Table(on_click)
+        # Notes come and go while zooming, and above the chart would move it from under the pointer.
+        above = [self.tabs, self.status, self.lead, self.controls, self.words]
+        super().__init__([*above, self.chart, self.notes, self.table])
+        self.add_class("wb-panel")
+        # What is on show, with the calls that made it. The last view is the one with the chart and table.
+        self.shown: list[tuple[Call, View]] = []
+        self._on_draw = on_draw
+        self._tabs: dict[str, Tab] = {}
+        self._controls: dict[tuple, widgets.ValueWidget] = {}
+        self._range: TimeRange | None = None
+        self.tabs.observe(self._switch, "value")
+        self.whole_range.on_click(lambda _: self.zoom(None))
+
+    def present(
+        self,
+        subject: Any,
+        name: str,
+        tabs: Sequence[Tab],
+        *,
+        follows: Tab | None = None,
+        clickable: bool = False,
+        **fixed: Any,
+    ) -> None:
+        """Show a new subject, called `name` in Python, on the same tab as before if it has that.
+
+        The view of `follows` goes below the first tab's where that is only words. Every view gets `fixed`.
+        """
+        self._subject, self._name, self._follows, self._fixed = subject, name, follows, fixed
+        self._computed = lru_cache(REMEMBERED_VIEWS)(self._compute)
+        self._clickable = clickable
+        before, self._tabs = self.tabs.value, {}
+        self.tabs.options = [tab.label for tab in tabs]
+        self.tabs.value = before if before in self.tabs.options else tabs[0].label
+        self._tabs = {tab.label: tab for tab in tabs}
+        self._switch()
+
+    def zoom(self, time_range: TimeRange | None) -> None:
+        self._range = time_range
+        self._draw()
+
+    def _switch(self, _: object = None) -> None:
+        if self._tabs:
+            self.zoom(None)
+
+    def _compute(self, view: Callable[..., View], **options: Any) -> tuple[View, bytes]:
+        computed = view(self._subject, **options)
+        return computed, encoded(computed)
+
+    def _draw(self) -> None:
+        tab = self._tabs[self.tabs.value]
+        with self.status.working(f"Drawing: {tab.label}"):
+            self.shown = []
+            try:
+                spec = self._add(tab)
+                first = self.shown[0][1]
+                if self._follows and self.tabs.index == 0 and not spec and first.table is None:
+                    self.lead.value = words_html(first)
+                    tab, spec = self._follows, self._add(self._follows)
+                else:
+                    self.lead.value = ""
+                self._paint(spec, zoomable=takes(tab.view, "time_range"))
+            except Exception as error:
+                self._fail(error)
+            self._on_draw()
+
+    def _add(self, tab: Tab) -> bytes:
+        options = self._fixed | self._options(tab)
+        if self._range:
+            options["time_range"] = self._range
+        view, spec = self._computed(tab.view, **options)
+        self.shown.append((Call(tab.view, self._name, options), view))
+        return spec
+
+    def _paint(self, spec: bytes, *, zoomable: bool) -> None:
+        view = self.shown[-1][1]
+        ops, groups = (OP_FIELDS, GROUP_FIELDS) if self._clickable else ((), ())
+        # In a chart with selections of its own, a click on a group is meant for those.
+        marks = [*ops] if b'"select":' in spec else [*ops, *groups]
+        self.chart.show(spec, marks, zoomable=zoomable, zoomed=bool(self._range))
+        said = self.shown[0][1].notes if len(self.shown) > 1 else ()
+        notes = "".join(f"<li>{escape(note)}</li>" for note in view.notes if note not in said)
+        self.words.value = words_html(replace(view, notes=()))
+        self.notes.value = notes and text_html("", more=f'<ul class="notes">{notes}</ul>')
+        self.table.show(view.table, [*ops, *groups])
+
+    def _fail(self, error: Exception) -> None:
+        self.words.value, self.notes.value = error_html(error), ""
+        self.table.show(None)
+        if not self.shown:
+            self.lead.value = ""
+        # Zooming into a pause must leave the chart, to zoom out of it again.
+        if not (self._range and isinstance(error, NothingToShow)):
+            self.chart.show(b"")
+
+    def _options(self, tab: Tab) -> dict[str, Any]:
+        """Put up a control for each option of the view, and give their values."""
+        offered = {name: values for name, values in tab.options(self._subject).items() if len(values)}
+        controls = {
+            name: self._control(tab.label, name, tuple(values))
+            for name, values in offered.items()
+            # One op is on one device.
+            if not (name == "device" and "row" in self._fixed)
+        }
+        with_choice = [control for name, control in controls.items() if len(offered[name]) > 1]
+        self.whole_range.disabled = not self._range
+        self.controls.children = with_choice + [self.whole_range] * takes(tab.view, "time_range")
+        return {name: control.value for name, control in controls.items()}
+
+    def _control(self, label: str, name: str, values: tuple[Any, ...]) -> widgets.ValueWidget:
+        """A control keeps its setting for as long as the tab offers the same values."""
+        if (label, name, values) not in self._controls:
+            if set(map(type, values)) == {bool}:
+                control = widgets.Checkbox(
+                    bool(values[0]), description=heading(name).capitalize(), indent=False
+                )
+            else:
+                control = dropdown(name, [("auto" if each is None else str(each), each) for each in values])
+            control.observe(self._switch, "value")
+            self._controls[label, name, values] = control
+        return self._controls[label, name, values]
