@@ -19,8 +19,8 @@ baseline, candidate = load(sys.argv[1]), load(sys.argv[2])
 loaded = time.perf_counter()
 comparison = compare(baseline, candidate, window="all")
 comparison.total, comparison.changes
-verdicts = comparison.table["verdict"]
-print(loaded - start, time.perf_counter() - loaded, (verdicts == "added").sum(), (verdicts == "removed").sum())
+counts = comparison.table["verdict"].value_counts()
+print(loaded - start, time.perf_counter() - loaded, counts["added"], counts["removed"])
 """
 
 

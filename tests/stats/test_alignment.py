@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from hypothesis import given
@@ -10,7 +11,7 @@ from workbench.stats import alignment
 
 def worth(pairs, scores, cost):
     ends = [(-1, -1), *map(tuple, pairs), scores.shape]
-    breaks = sum(after != (i + 1, j + 1) for (i, j), after in zip(ends, ends[1:], strict=False))
+    breaks = sum(after != (i + 1, j + 1) for (i, j), after in pairwise(ends))
     return sum(scores[i, j] for i, j in pairs) - cost * breaks
 
 

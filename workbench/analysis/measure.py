@@ -20,8 +20,8 @@ def has_ops(run: Run) -> bool:
 def measure(run: Run, window: str = "auto", by: str | None = None, metric: str | None = None) -> pd.DataFrame:
     """The run's samples, with the columns of `run.measurements`.
 
-    In an ops report or device log a benchmark is an op, an op type, or a zone on one kind of processor, as `by`
-    says, and each warm pass gives a sample. `metric` is one of the ops' time columns, or of a table's metrics.
+    In an ops report or device log a benchmark is an op, an op type, or a zone on one kind of processor,
+    as `by` says, and each warm pass gives a sample. `metric` is a time of the ops, or a table's metric.
     """
     if by not in (None, *GROUPINGS):
         raise WorkbenchError(f"Cannot compare by {by!r}. Choose from: {', '.join(GROUPINGS)}.")

@@ -74,7 +74,7 @@ def _best_pairs(scores: np.ndarray, break_cost: int) -> np.ndarray:
         ending[i + 1, 1:] = worth[i] + np.maximum(ending[i, :-1], best[i, :-1] - break_cost)
         np.maximum.accumulate(np.maximum(ending[i + 1], best[i]), out=best[i + 1])
 
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     i, j = rows, columns
     while True:
         if ending[i, j] < best[i, j] - break_cost:

@@ -16,7 +16,7 @@ BORROWED_DF, SIMILAR_ROWS = 4, 31
 class Summary:
     """For each row of samples: how many there are, their level, and the variance and range of their logs.
 
-    The level is the geometric mean. A row with a zero or a negative sample has its plain mean and no variance.
+    The level is the geometric mean. A row that is not all positive has its plain mean and no variance.
     """
 
     count: np.ndarray
@@ -41,7 +41,7 @@ def summarise(samples: np.ndarray, resolution: float | np.ndarray = 0.0) -> Summ
     present = ~np.isnan(samples)
     count = present.sum(axis=1)
     largest = np.fmax.reduce(samples, axis=1)
-    positive = ~(samples <= 0).any(axis=1)
+    positive = (samples <= 0).sum(axis=1) == 0
     with np.errstate(all="ignore"):
         # Logs of the ratio to one sample, so that equal samples give back exactly their value.
         logs = np.where(present & positive[:, None], np.log(samples / largest[:, None]), 0)

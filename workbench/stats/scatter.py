@@ -34,7 +34,7 @@ def common_shift(changes: np.ndarray) -> float:
 
 
 def _band(changes: np.ndarray, reach: float, floor: float) -> float:
-    """It grows outward from the densest part for as long as the tail goes on, so it stops short of real changes."""
+    """It grows out from the densest part while the tail goes on, and so stops short of real changes."""
     residuals = changes - common_shift(changes)
     both, above, below = map(
         np.sort, (np.abs(residuals), residuals[residuals >= 0], -residuals[residuals <= 0])

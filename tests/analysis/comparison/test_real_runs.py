@@ -24,7 +24,7 @@ def verdicts(baseline, candidate):
 
 
 def judged(baseline, candidate):
-    """The verdicts on repeats of ops that are already paired, which is fast enough to do hundreds of times."""
+    """The verdicts on repeats of ops that are already paired: fast enough to do hundreds of times."""
     ones = np.ones(len(baseline))
     evidence = Evidence(baseline, candidate, ones, np.log1p(DEVICE_THRESHOLD) * ones, ones == 0, 0 * ones)
     return judge(evidence)["verdict"]

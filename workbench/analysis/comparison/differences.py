@@ -111,7 +111,7 @@ def _steps(key: str, old: str, new: str) -> dict[str, None]:
     steps = [(name, before[name], after[name]) for name in names if not _IGNORED.search(name)]
     # A class that is only renamed keeps its settings, but a matmul's program config is chosen by its class.
     if not names or key == "program_config":
-        steps.insert(0, (key, *kinds))
+        steps.insert(0, (key, kinds[0], kinds[1]))
     shown = [(name, _short(a), _short(b)) for name, a, b in steps]
     return {f"{name} {a} → {b}": None for name, a, b in shown if a != b and "0x" not in a + b}
 

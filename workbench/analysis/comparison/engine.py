@@ -49,11 +49,12 @@ def compare(
     by: str | None = None,
     metric: str | None = None,
 ) -> Comparison:
-    """What changed from `baseline` to `candidate`, whether it is real, and why. Each is a run or a list of repeats.
+    """What changed, whether it is real, and why. Each side is a run or a list of repeats.
 
-    `window="auto"` takes each run's steady state, and `"all"` every op on every device. `threshold` is the least
-    change that counts, as a share: by default 0.02 of device time and 0.05 of anything else. `by` is `"op"`,
-    `"type"` or `"zone"`. `metric` is a time column of the ops, such as `"fw"`, or a metric of the measurements.
+    `window="auto"` takes each run's steady state, and `"all"` every op on every device. `threshold` is
+    the least change that counts, as a share: by default 0.02 of device time and 0.05 of anything else.
+    `by` is `"op"`, `"type"` or `"zone"`. `metric` is a time of the ops, such as `"fw"`, or a metric of
+    the measurements.
     """
     if window not in ("auto", "all"):
         raise WorkbenchError(f"Unknown window {window!r}. Use 'auto' or 'all'.")
@@ -156,8 +157,5 @@ def _table(paired: Paired, evidence: Evidence) -> pd.DataFrame:
 
 def _untimed(table: pd.DataFrame, paired: Paired, noun: str) -> list[str]:
     names = table["name"][table["delta"].isna() & ~paired.rows["timeless"]]
-    if names.empty:
-        return []
-    return [
-        f"Left out of both totals for lack of a measurement: {counted(len(names), noun)} ({listed(names.unique(), 3)})."
-    ]
+    which = f"{counted(len(names), noun)} ({listed(names.unique(), 3)})"
+    return [f"Left out of both totals for lack of a measurement: {which}."] if len(names) else []

@@ -122,7 +122,7 @@ def _items(side: Side, places: pd.Series) -> pd.DataFrame:
 
 
 def _regions(old: pd.Series, new: pd.Series) -> pd.Series:
-    """The candidate's regions. An op removed from a region that was since renamed goes with its neighbours."""
+    """The candidate's regions. An op removed from a since renamed region goes with its neighbours."""
     gone = ~old.isin(new.dropna().unique())
     neighbours = new.groupby(old).ffill().fillna(new.groupby(old).bfill())
     return new.fillna(neighbours.where(gone)).fillna(old)
@@ -142,5 +142,5 @@ def _main_ops(side: Side) -> str:
 def _some(side: Side) -> str:
     if side.items.empty:
         return "none"
-    metrics = listed(side.items["metric"].unique(), 3)
-    return f"{counted(len(side.items), 'benchmark')} ({listed(side.items['benchmark'].unique(), 3)}) with {metrics}"
+    names, metrics = (listed(side.items[column].unique(), 3) for column in KEY)
+    return f"{counted(len(side.items), 'benchmark')} ({names}) with {metrics}"

@@ -39,7 +39,7 @@ def replacements(pairs: pd.DataFrame, loose: np.ndarray) -> pd.Series:
 
 
 def main_families(rows: pd.DataFrame) -> pd.DataFrame:
-    """For each stretch: the `family` whose time moved most, or the one that another took over from and `became`.
+    """For each stretch: the `family` whose time moved most, and what it `became` if a new one took over.
 
     `changed` is what differs in the pair of that family that moved most, if the stretch holds one.
     """

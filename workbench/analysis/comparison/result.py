@@ -119,7 +119,7 @@ class Comparison:
         return found
 
     def parts(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """For each row of a comparison of ops, on each side: the time of each processor and of the gap before it."""
+        """For each op on each side: the time of each processor, and of the gap before it."""
         one, other = (
             side.items[PARTS].reindex(self.pairs[places]).set_axis(self.table.index)
             for side, places in ((self.baseline, "left"), (self.candidate, "right"))

@@ -55,12 +55,12 @@ class Side:
         names = [run.name for run in self.runs]
         if len(names) == 1:
             return names[0]
-        stem = re.sub(r"[^\W_]*$", "", commonprefix(names))
+        stem = re.sub(r"[^\W_]*$", "", commonprefix(names))  # noqa: RUF071 (names, not paths)
         return f"{stem}*" if stem else f"{names[0]} (+{len(names) - 1} more)"
 
 
 def in_like_windows(runs: list[Run], window: str) -> tuple[list[Run], list[str]]:
-    """Each run's window. Where like runs get unlike steady states, all are taken whole, and a note says so."""
+    """Each run's window. Where like runs get unlike steady states, all are taken whole, with a note."""
     chosen = [in_window(run, window) for run in runs]
     wholes, windows = ([len(run.ops) for run in each] for each in (runs, chosen))
     by_hand = any("window" in run.meta for run in runs)

@@ -35,7 +35,7 @@ class Evidence:
 
 
 def noise_bands(one: Summary, other: Summary, steady: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """How far one measurement of each row can move by chance, from the `steady` rows, whose set-up is the same."""
+    """How far each row can move by chance, told from the `steady` rows, whose set-up is the same."""
     change = intervals.log_ratio(one, other)
     steady = steady & np.isfinite(change)
     if steady.sum() < scatter.FEWEST:
@@ -140,11 +140,13 @@ def summed(evidence: Evidence, groups: np.ndarray) -> Evidence:
     with np.errstate(all="ignore"):
         noise = np.nan_to_num(np.sqrt(total((evidence.noise[kept] * weight) ** 2)) / total(weight))
     ones = np.ones(count)
-    return Evidence(*sums, ones * evidence.resolution[0], ones * evidence.threshold[0], ones == 0, noise)
+    return Evidence(
+        sums[0], sums[1], ones * evidence.resolution[0], ones * evidence.threshold[0], ones == 0, noise
+    )
 
 
 def averaged(evidence: Evidence, rows: np.ndarray) -> Evidence:
-    """The evidence for the geometric mean of these rows. If they point both ways, rates count by their inverse."""
+    """The evidence for the geometric mean of these rows. Among times, a rate counts by its inverse."""
     higher = evidence.higher_is_better[rows]
     signs = np.where(higher & ~higher.all(), -1, 1)[:, None]
     means = []

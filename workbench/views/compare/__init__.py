@@ -5,9 +5,10 @@ import pandas as pd
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.result import ROLLUPS
 from workbench.views.compare.findings import status_view as statuses
-from workbench.views.compare.linked import scatter, waterfall
+from workbench.views.compare.linked import waterfall
 from workbench.views.compare.opening import overview
 from workbench.views.compare.ranking import largest_changes, verdict_options
+from workbench.views.compare.spread import scatter
 from workbench.views.compare.variants import side_by_side
 from workbench.views.compare.why import causes, processors, rollup
 from workbench.views.view import Page, Tab

@@ -173,9 +173,8 @@ def _gaps(comparison: Comparison) -> list[str]:
     if stalled or not abs(after - before) > least:
         return []
     moved = words.from_to(pd.Series({"baseline": before, "candidate": after, "delta": after - before}))
-    return [
-        f"The gaps between ops, which are not in that total, {'grew' if after > before else 'shrank'}: {moved}."
-    ]
+    verb = "grew" if after > before else "shrank"
+    return [f"The gaps between ops, which are not in that total, {verb}: {moved}."]
 
 
 def _largest_difference(comparison: Comparison) -> list[str]:

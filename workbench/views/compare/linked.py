@@ -4,7 +4,6 @@ import pandas as pd
 
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.themes import GAINS, LOSSES, waterfall_steps
-from workbench.errors import NothingToShow
 from workbench.units import counted, duration
 from workbench.views.compare import panels, words
 from workbench.views.compare.marks import LARGEST_CHANGES, MOST_ROWS, marks
@@ -12,7 +11,7 @@ from workbench.views.view import View
 
 
 def waterfall(comparison: Comparison) -> View:
-    """The steps from the baseline's total to the candidate's, which add up exactly, and the ops behind them."""
+    """The steps from one total to the other, which add up exactly, and the ops behind them."""
     words.need_ops(comparison)
     words.need_rows(comparison)
     steps, step_of_row = waterfall_steps(comparison)
@@ -22,9 +21,9 @@ def waterfall(comparison: Comparison) -> View:
         duration(steps["delta"][rows].sum(), signed=True) for rows in (gains, losses, ~gains & ~losses)
     )
     finding = (
-        f"Gains ({gained}), losses ({lost}) and changes within noise ({rest}) lead from {duration(total.baseline)} "
-        f"to {duration(total.candidate)}. Click a bar or drag over the scatter to filter the other "
-        "charts; double-click to clear."
+        f"Gains ({gained}), losses ({lost}) and changes within noise ({rest}) lead from "
+        f"{duration(total.baseline)} to {duration(total.candidate)}. "
+        "Click a bar or drag over the scatter to filter the other charts; double-click to clear."
     )
     parts = pd.DataFrame(
         {
@@ -50,14 +49,3 @@ def waterfall(comparison: Comparison) -> View:
         lambda: panels.dashboard(marks(comparison, step_of_row), steps),
         [note] * (ops > MOST_ROWS),
     )
-
-
-def scatter(comparison: Comparison) -> View:
-    """Each benchmark's value on one side against the other."""
-    words.need_rows(comparison)
-    rows = comparison.changes[comparison.changes["low"].notna()].head(MOST_ROWS)
-    if len(rows) < 2:
-        raise NothingToShow(f"A scatter takes two or more {comparison.noun}s that both sides measured.")
-    low, middle, high = map(words.change, rows["ratio"].quantile([0.25, 0.5, 0.75]))
-    finding = f"The median {comparison.noun} moved by {middle}, and half of them by {low} to {high}."
-    return View("Did everything move, or only a few?", finding, draw=lambda: panels.plain_scatter(rows))

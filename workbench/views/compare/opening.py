@@ -38,13 +38,7 @@ def headline(comparison: Comparison) -> str:
     total, metric = comparison.total, words.metric_words(comparison)
     if np.isnan(total.ratio):
         return f"No {comparison.noun} is timed on both sides, so their speed is not compared."
-    factor = max(total.ratio, 1 / total.ratio) if total.ratio else np.inf
-    threshold = np.expm1(comparison.evidence.threshold.max())
-    within = f"under the {percent(threshold)} threshold" if factor - 1 <= threshold else "within noise"
-    verdict = {
-        UNCHANGED: "Overall the candidate is unchanged" + (f", {within}" if total.ratio != 1 else ""),
-        INCONCLUSIVE: "Overall the difference is inconclusive",
-    }.get(total.verdict, f"The candidate is {f'{factor:,.1f}× ' if factor >= 2 else ''}{total.verdict}")
+    verdict = _verdict(comparison)
     size = words.change(total.ratio)
     if total.tested:
         size += f", 95% interval {words.interval(total.low, total.high)}"
@@ -57,6 +51,19 @@ def headline(comparison: Comparison) -> str:
         f"{verdict}: the geometric mean of {metric} over {matched} moved by {size}."
         + " Rates count by their inverse." * mixed
     )
+
+
+def _verdict(comparison: Comparison) -> str:
+    total = comparison.total
+    factor = max(total.ratio, 1 / total.ratio) if total.ratio else 1
+    if total.verdict in (SLOWER, FASTER):
+        return f"The candidate is {f'{factor:,.1f}× ' if factor >= 2 else ''}{total.verdict}"
+    threshold = np.expm1(comparison.evidence.threshold.max())
+    within = f"under the {percent(threshold)} threshold" if factor - 1 <= threshold else "within noise"
+    size = INCONCLUSIVE if total.verdict == INCONCLUSIVE else within
+    overall = "Overall the candidate is unchanged" if total.ratio == 1 else f"The overall change is {size}"
+    moved = comparison.changes["verdict"].isin([SLOWER, FASTER]).any()
+    return overall + f", though some {comparison.noun}s moved" * bool(moved)
 
 
 def tally(verdicts: pd.Series) -> str:
@@ -78,11 +85,13 @@ def _facts(comparison: Comparison) -> dict[str, str]:
 
 
 def side_names(sides: Sequence[Side]) -> list[str]:
-    """A name for each side. Profilers give every run one file name, so namesakes are told by their folders."""
+    """A name for each side. Profilers reuse file names, so namesakes are told by their folders."""
     names = pd.Series([side.name for side in sides])
     if names.is_unique:
         return names.tolist()
-    places = [Path(commonpath([Path(file).resolve() for file in side.files] or ["/"])) for side in sides]
+    places = [
+        Path(commonpath([Path(file).resolve() for file in side.files] or [Path.cwd()])) for side in sides
+    ]
     shared = len(Path(commonpath(places)).parts)
     folders = pd.Series(["/".join(place.parts[shared:][:1]) or place.name for place in places])
     if folders.is_unique:

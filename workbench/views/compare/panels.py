@@ -3,17 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.comparison.sides import ns_per
 from workbench.analysis.comparison.verdicts import FASTER, SLOWER
 from workbench.units import TIME_UNITS
 from workbench.views import charts
 from workbench.views.charts import INK, VERDICT_COLOURS, alt
-from workbench.views.compare import words
+from workbench.views.compare.axes import square_axes
 
 START, END = "Baseline", "Candidate"
 RANKED = 12
 TOTAL = "#555555"
-ROLLUP_TITLES = {"family": "By op type", "category": "By category", "region": "By region"}
+ROLLUP_TITLES = {"region": "By region", "family": "By op type", "category": "By category"}
 FIGURES = [
     "label",
     "verdict",
@@ -27,7 +26,7 @@ FIGURES = [
     "candidate_id",
 ]
 # With the labels to their left, the charts fill a page of 1,280 pixels.
-LABELS, WIDE = 320, 730
+LABELS, WIDE, ROLLUP_LABELS = 320, 730, 160
 
 
 def dashboard(data: pd.DataFrame, steps: pd.DataFrame) -> "alt.ConcatChart":
@@ -52,33 +51,19 @@ def dashboard(data: pd.DataFrame, steps: pd.DataFrame) -> "alt.ConcatChart":
         _timelines(picks, colour, data),
     ]
     if rollups:
-        rows.append(alt.hconcat(*(_rollup(others(by), picks[by], by, data) for by in rollups), spacing=14))
+        width = (WIDE - ROLLUP_LABELS * (len(rollups) - 1)) // len(rollups) - 14
+        rows.append(
+            alt.hconcat(*(_rollup(others(by), picks[by], by, data, width) for by in rollups), spacing=14)
+        )
     return alt.concat(*rows, data=data, columns=1, align="none", spacing=26)
-
-
-def plain_scatter(rows: pd.DataFrame) -> "alt.LayerChart":
-    size = ns_per(rows["unit"])
-    is_time = not np.isnan(size).any()
-    data = rows[["name", "verdict"]].assign(
-        before=rows["baseline"] * (size if is_time else 1),
-        after=rows["candidate"] * (size if is_time else 1),
-        baseline=list(map(words.amount, rows["baseline"], rows["unit"])),
-        candidate=list(map(words.amount, rows["candidate"], rows["unit"])),
-        change=rows["ratio"].map(words.change),
-    )
-    diagonal, x, y = _square(data, is_time)
-    points = alt.Chart(data).mark_circle(size=55, opacity=0.85, stroke=INK, strokeWidth=0.4)
-    tooltip = ["name:N", "baseline:N", "candidate:N", "change:N", "verdict:N"]
-    points = points.encode(x=x, y=y, color=charts.colours("verdict", VERDICT_COLOURS, data), tooltip=tooltip)
-    return alt.layer(diagonal, points).properties(width=420, height=380)
 
 
 def _time(field: str, *, signed: bool = False) -> str:
     """A Vega expression that writes a field of nanoseconds in a readable unit."""
     value, sign = f"datum.{field}", "+" * signed
     units = "".join(
-        f"abs({value}) >= {size} ? format({value} / {size}, abs({value}) < {10 * size} ? '{sign}.2f' : '{sign}.1f') "
-        f"+ ' {symbol}' : "
+        f"abs({value}) >= {size} ? format({value} / {size}, "
+        f"abs({value}) < {10 * size} ? '{sign}.2f' : '{sign}.1f') + ' {symbol}' : "
         for size, symbol in TIME_UNITS[:-1]
     )
     return f"!isValid({value}) ? '–' : {units}format({value}, '{sign}.0f') + ' ns'"
@@ -178,42 +163,10 @@ def _ranking(base: "alt.Chart", pick: "alt.Parameter", colour: "alt.Color", rows
     ).properties(width=370, height=max(rows, 10) * charts.ROW_HEIGHT, title="Largest changes, with intervals")
 
 
-def _square(data: pd.DataFrame, is_time: bool) -> tuple["alt.Chart", "alt.X", "alt.Y"]:
-    """Equal log axes around the positive values, and the line of no change."""
-    values = data[["before", "after"]].where(data[["before", "after"]] > 0).stack()
-    ends = [values.min() / 1.4, values.max() * 1.4] if values.notna().any() else [1, 10]
-    decades = np.log10(ends[1] / ends[0])
-    digits = (
-        (1,)
-        if decades > 2.2
-        else (1, 3)
-        if decades > 1.2
-        else (1, 2, 5)
-        if decades > 0.7
-        else (1, 1.5, 2, 3, 5, 7)
-    )
-    powers = range(int(np.floor(np.log10(ends[0]))), int(np.ceil(np.log10(ends[1]))))
-    ticks = [
-        tick for power in powers for digit in digits if ends[0] <= (tick := digit * 10.0**power) <= ends[1]
-    ]
-    axis = (
-        charts.time_axis(values=ticks, labelOverlap=True) if is_time else alt.Axis(values=ticks, format=",~g")
-    )
-    scale = alt.Scale(type="log", domain=ends, nice=False)
-    x, y = (
-        alt.X("before:Q", title=START, scale=scale, axis=axis),
-        alt.Y("after:Q", title=END, scale=scale, axis=axis),
-    )
-    line = alt.Chart(pd.DataFrame({"before": ends, "after": ends})).mark_line(
-        color=charts.GREY, strokeWidth=1
-    )
-    return line.encode(x=x, y=y), x, y
-
-
 def _scatter(
     base: "alt.Chart", brush: "alt.Parameter", colour: "alt.Color", data: pd.DataFrame
 ) -> "alt.LayerChart":
-    diagonal, x, y = _square(data, True)
+    diagonal, x, y = square_axes(data, True)
     points = _each_change(base).transform_filter("datum.before > 0 && datum.after > 0").mark_circle(size=40)
     points = points.encode(x=x, y=y, color=colour, opacity=_dimmed(brush)).add_params(brush)
     side = RANKED * charts.ROW_HEIGHT
@@ -224,7 +177,7 @@ def _timelines(picks: dict[str, "alt.Parameter"], colour: "alt.Color", data: pd.
     zoom = alt.selection_interval(name="timeline_range", bind="scales", encodings=["x"])
     scale = alt.Scale(domain=[0, data[["baseline", "candidate"]].sum().max()], nice=False)
     return (
-        alt.Chart(title="Both runs, ops back to back. Scroll to zoom; click an op to see its counterpart")
+        alt.Chart(title="Both runs, ops back to back (scroll to zoom, click an op to see its counterpart)")
         .transform_fold(["baseline", "candidate"], as_=["side", "length"])
         .transform_filter("isValid(datum.length)")
         .transform_calculate(
@@ -252,7 +205,7 @@ def _timelines(picks: dict[str, "alt.Parameter"], colour: "alt.Color", data: pd.
     )
 
 
-def _rollup(base: "alt.Chart", pick: "alt.Parameter", by: str, data: pd.DataFrame) -> "alt.Chart":
+def _rollup(base: "alt.Chart", pick: "alt.Parameter", by: str, data: pd.DataFrame, width: int) -> "alt.Chart":
     sums = data.groupby(by)[["baseline", "candidate"]].sum()
     order = (sums["candidate"] - sums["baseline"]).abs().sort_values(ascending=False).index.tolist()
     sign = (
@@ -269,11 +222,15 @@ def _rollup(base: "alt.Chart", pick: "alt.Parameter", by: str, data: pd.DataFram
         .mark_bar()
         .encode(
             x=alt.X("delta:Q", title=None, axis=charts.time_axis(tickCount=2)),
-            y=alt.Y(f"{by}:N", scale=alt.Scale(domain=order), axis=_names(labelLimit=170, minExtent=0)),
+            y=alt.Y(
+                f"{by}:N",
+                scale=alt.Scale(domain=order),
+                axis=_names(labelLimit=LABELS if by == "region" else ROLLUP_LABELS, minExtent=0),
+            ),
             color=sign,
             opacity=_dimmed(pick),
             tooltip=[f"{by}:N", "baseline:N", "candidate:N", "time:N"],
         )
         .add_params(pick)
-        .properties(width=190, height=alt.Step(charts.ROW_HEIGHT - 2), title=ROLLUP_TITLES[by])
+        .properties(width=width, height=alt.Step(charts.ROW_HEIGHT - 2), title=ROLLUP_TITLES[by])
     )

@@ -11,21 +11,22 @@ from workbench.units import counted
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
 from workbench.views.compare import words
+from workbench.views.compare.axes import ratio_axis
 from workbench.views.compare.opening import VERDICTS, tally
 from workbench.views.view import View
 
 DRAWN, LISTED = 20, 2_000
-TICKS = [0.001, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 100, 1000]
 
 
 def largest_changes(comparison: Comparison, *, verdict: str = "any") -> View:
-    """The changes beyond noise by the time gained or lost, then the rest. `verdict` keeps those of one verdict."""
+    """The changes beyond noise by the time gained or lost, then the rest; or those of one `verdict`."""
     words.need_rows(comparison)
     changes = comparison.changes
     changes = changes[changes["delta"].notna()] if comparison.has_ops else changes
     finding = f"Of {counted(len(changes), comparison.noun)}: {tally(changes['verdict'])}."
     if comparison.has_ops and (stretches := int(changes["replacement"].count())):
-        parts = f"{counted(len(changes) - stretches, 'single op')} and {counted(stretches, 'stretch', 'stretches')}"
+        singles = counted(len(changes) - stretches, "single op")
+        parts = f"{singles} and {counted(stretches, 'stretch', 'stretches')}"
         finding = f"Of {parts} of ops that changed together: {tally(changes['verdict'])}."
     if verdict != "any":
         changes = changes[changes["verdict"] == verdict]
@@ -55,22 +56,6 @@ def largest_changes(comparison: Comparison, *, verdict: str = "any") -> View:
 def verdict_options(comparison: Comparison) -> dict[str, list[str]]:
     held = set(comparison.changes["verdict"])
     return {"verdict": ["any", *(verdict for verdict in VERDICTS if verdict in held)]}
-
-
-def ratio_axis(low: float, high: float, title: str) -> "alt.X":
-    """A log axis of ratios, labelled in percent, so that half and double lie equally far from no change."""
-    ticks = [tick for tick in TICKS if low <= tick <= high]
-    label = "datum.value == 1 ? '0' : datum.value > 3 ? datum.value + '×' : format(datum.value - 1, '+.3~p')"
-    wide = high / low > 4
-    axis = alt.Axis(labelExpr=label, labelFlush=False, values=ticks if wide else _round_ratios(low, high))
-    return alt.X(
-        "ratio:Q", title=title, axis=axis, scale=alt.Scale(type="log", domain=[low, high], nice=False)
-    )
-
-
-def _round_ratios(low: float, high: float) -> list[float]:
-    step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 2) if (high - low) / step <= 8)
-    return [round(1 + step * k, 2) for k in range(-8, 9) if low <= 1 + step * k <= high]
 
 
 def _chart(comparison: Comparison, rows: pd.DataFrame) -> "alt.LayerChart":

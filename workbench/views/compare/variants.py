@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.comparison import Comparison
-from workbench.analysis.comparison.verdicts import FASTER, SLOWER
+from workbench.analysis.comparison.verdicts import FASTER, SLOWER, UNCHANGED
 from workbench.errors import NothingToShow
 from workbench.units import duration
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
 from workbench.views.compare import findings, words
+from workbench.views.compare.axes import ratio_axis
 from workbench.views.compare.opening import side_facts, side_names
-from workbench.views.compare.ranking import ratio_axis
 from workbench.views.view import View
 
 MOST_GROUPS = 12
@@ -75,6 +75,8 @@ def _cells(comparison: Comparison, name: str) -> pd.DataFrame:
 def _chart(comparisons: Sequence[Comparison], totals: pd.DataFrame) -> "alt.VConcatChart":
     names = totals["variant"].tolist()
     cells = pd.concat(map(_cells, comparisons, names))
+    moved = cells["name"][cells["verdict"] != UNCHANGED]
+    cells = cells[cells["name"].isin(moved)] if len(moved) else cells
     largest = cells.groupby("name")["size"].max().nlargest(MOST_GROUPS).index.tolist()
     cells = cells[cells["name"].isin(largest)]
     colour = charts.colours("verdict", VERDICT_COLOURS, pd.concat([cells, totals])[["verdict"]])

@@ -82,13 +82,19 @@ def processors(comparison: Comparison) -> View:
         table.loc["stall_ns"] = table.loc["stall_ns"].fillna(0 * table.loc["gap_ns"])
     table = table.dropna().assign(delta=lambda parts: parts["candidate"] - parts["baseline"])
     if table.empty:
-        raise NothingToShow(
-            "The runs have no times by processor and no gaps. The profiler's full ops report has both."
-        )
+        raise NothingToShow("The runs have no processor times or gaps. The profiler's ops report has both.")
     sentences = []
     if len(own := table[table.index.isin(PROCESSORS)]):
         top = own["delta"].abs().idxmax()
-        sentences.append(f"Of the processors, {PART_NAMES[top]} moved most: {words.from_to(own.loc[top])}.")
+        alike = len(own) > 1 and (own["delta"] - own["delta"][top]).abs().max() <= 0.1 * abs(
+            own["delta"][top]
+        )
+        mover = (
+            f"All processors moved alike, as {PART_NAMES[top]} did"
+            if alike
+            else f"{PART_NAMES[top]} moved most"
+        )
+        sentences.append(f"{mover}: {words.from_to(own.loc[top])}.")
     if "gap_ns" in table.index:
         sentences.append(f"The gaps between ops: {words.from_to(table.loc['gap_ns'])}.")
     if "stall_ns" in table.index:
@@ -104,9 +110,7 @@ def processors(comparison: Comparison) -> View:
         " ".join(sentences),
         table.add_suffix("_ns").reset_index(),
         lambda: _bars(data, "part", "Time gained or lost", legend=False),
-        [
-            "The processors run at once and their times include waiting, so they do not add up. These sums are not tested."
-        ],
+        ["The processors run at once and their times include waiting, so they do not add up."],
     )
 
 

@@ -1,0 +1,43 @@
+from data.generators.ops import model_rows, write_report
+
+MARKUP = "</script><img src=x onerror=alert(1)>"
+# A canvas has no elements to find, so the page's own chart is drawn again as SVG.
+AS_SVG = """async () => {
+  const place = document.querySelector('.chart');
+  const spec = JSON.parse(document.getElementById('items').textContent)[place.dataset.item];
+  await vegaEmbed(place, spec, {renderer: 'svg', actions: false});
+}"""
+
+
+def test_a_selection_in_the_exported_page_filters_the_other_charts(cli, open_offline, tmp_path):
+    paths = []
+    for tuned in (False, True):
+        rows = model_rows(int(tuned), layers=2, tuned=tuned)
+        rows = [row | {"OP CODE": row["OP CODE"].replace("SDPAOperation", MARKUP)} for row in rows]
+        paths.append(write_report(tmp_path / f"tuned_{tuned}.csv", rows))
+
+    code, _, _ = cli("compare", *paths, "-o", tmp_path / "page.html")
+    page, problems = open_offline(tmp_path / "page.html")
+    page.evaluate(AS_SVG)
+    chart = page.locator(".chart").first
+
+    def shown():
+        page.wait_for_timeout(300)
+        return " | ".join(chart.locator("text").all_text_contents())
+
+    everything = shown()
+    chart.locator("path[aria-label*='region: mlp']").last.click()
+    in_mlp = shown()
+    chart.locator("path[aria-label*='region: mlp']").last.dblclick()
+    cleared = shown()
+    chart.locator("path[aria-label*='step: 2× LayerNorm: cores']").last.click()
+    layer_norms = shown()
+
+    assert (code, problems) == (0, [])
+    assert MARKUP in page.inner_text(".points")
+    assert "LayerNorm, ID" in everything
+    assert everything.count("Matmul →") == 3
+    assert in_mlp.count("Matmul →") == 1  # Only the waterfall keeps its empty step.
+    assert "Matmul, ID" in in_mlp
+    assert cleared == everything
+    assert layer_norms.count(", ID") == layer_norms.count("LayerNorm, ID") == 2
