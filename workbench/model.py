@@ -1,13 +1,17 @@
 """A run, its four tables, its notes, and the errors that bad input causes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, Literal, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from workbench.errors import WorkbenchError
+
+# A device log is parsed while pandas is still being imported, and its reader needs this module.
+if TYPE_CHECKING:
+    import pandas as pd
 
 Kind = Literal["ops", "device", "sweep", "xla", "measurements"]
 Fault = Literal["no_device_data", "lost_markers", "impossible_timing", "failed", "skipped_input"]
@@ -84,6 +88,8 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the four standard tables, or one that only this format has, such as `signposts`."""
+        import pandas as pd
+
         if name not in self._built:
             if name not in self.tables and name not in SCHEMAS:
                 held = ", ".join(sorted({*self.tables, *SCHEMAS}))
@@ -124,5 +130,7 @@ class Run:
 
 
 def _with_standard_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    import pandas as pd
+
     absent = {column: dtype for column, dtype in SCHEMAS.get(name, {}).items() if column not in table}
     return table.assign(**{c: pd.Series(index=table.index, dtype=dtype) for c, dtype in absent.items()})

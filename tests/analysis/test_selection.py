@@ -2,7 +2,7 @@ import pytest
 
 import workbench as wb
 from data.generators.ops import model_rows
-from tests.builders import op, run_of, signpost
+from tests.builders import op, run_of, signpost, tensor
 from workbench.analysis.devices import stragglers, time_by_device
 from workbench.analysis.families import category, family
 from workbench.analysis.ops.totals import time_by_pass, time_by_region
@@ -25,6 +25,16 @@ def test_the_cold_pass_is_set_aside(tmp_path):
 
 def test_identical_layers_are_not_passes(tmp_path):
     assert len(wb.select(run_of(tmp_path, *[op("Matmul"), op("Softmax")] * 12)).ops) == 24
+
+
+def test_a_benchmark_that_repeats_its_sizes_in_another_type_has_no_passes(tmp_path):
+    cases = [(dtype, size) for dtype in ("BFLOAT16", "BFLOAT8_B", "FLOAT32") for size in (32, 64)]
+    rows = [
+        op("Unary", gap=5e8 if dtype == "BFLOAT16" else 900) | tensor("INPUT_0", (1, 1, 32, size), dtype)
+        for dtype, size in cases
+    ]
+
+    assert len(wb.select(run_of(tmp_path, *rows)).ops) == 6
 
 
 def test_replays_are_repeats_and_never_summed(tmp_path):

@@ -76,7 +76,18 @@ def _repetition(ops: pd.DataFrame) -> np.ndarray | None:
     """The ops cut into repeats of one sequence, if they are such."""
     if len(ops) < 2:
         return None
-    codes = ops.groupby(["op", "variant", "input_shapes", "output_shapes"], dropna=False).ngroup().to_numpy()
+    # A microbenchmark goes through its sizes again for each data type and placement. Those are not passes.
+    identity = [
+        "op",
+        "variant",
+        "input_shapes",
+        "output_shapes",
+        "cores",
+        "in0_dtype",
+        "in0_memory",
+        "out0_memory",
+    ]
+    codes = ops.groupby([column for column in identity if column in ops], dropna=False).ngroup().to_numpy()
     names = ops["family"].drop_duplicates()
     heavy = ops["family"].isin(names[names.str.contains(HEAVY)]).to_numpy()
     period = _period(codes)

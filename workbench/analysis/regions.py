@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ def with_enclosing(path: str) -> list[str]:
 def _paired(signposts: pd.DataFrame) -> list[_Region]:
     regions: list[_Region] = []
     waiting: list[_Region] = []
-    for row, label in zip(signposts["row"], signposts["label"], strict=True):
+    for row, label in zip(signposts["row"].tolist(), signposts["label"].tolist(), strict=True):
         name = _without(_CLOSE, label)
         if name is None:
             regions.append(_Region(_without(_OPEN, label) or label, row))
@@ -96,6 +97,7 @@ def _paired(signposts: pd.DataFrame) -> list[_Region]:
     return regions
 
 
+@lru_cache(maxsize=4096)
 def _without(words: str, label: str) -> str | None:
     """The label less a leading or trailing keyword; None if it has none."""
     spaced = re.sub(rf"(?<=[a-z])({words.title()})$", r" \1", label)

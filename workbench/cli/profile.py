@@ -44,10 +44,12 @@ def summary(
     """Print the findings and the main table."""
     from workbench.files import write_csv
     from workbench.readers import load_all
-    from workbench.views.catalog import page_for, subject_of
 
     with working("Reading") as step:
         runs = load_all(paths, arch=arch, progress=step)
+        # Only now: the views need pandas, which a device log's reader imports while it parses.
+        from workbench.views.catalog import page_for, subject_of
+
         _keep_inputs(csv, [file for run in runs for file in run.meta["files"]])
         page = page_for(runs)
         window_options = _selection(

@@ -10,29 +10,20 @@ import glob
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
-from workbench import hardware, store
+from workbench import hardware
 from workbench.errors import FormatError, WorkbenchError
 from workbench.files import PathLike, asset
 from workbench.model import Note, Run
-from workbench.readers import (
-    device,
-    long_csv,
-    ops,
-    profiled_sweep,
-    profiler_folder,
-    sweeps,
-    ttrt,
-    ttrt_file,
-    xla,
-)
 from workbench.readers.source import Source
-from workbench.readers.xla import folder as xla_folder
 from workbench.units import counted, listed
 
-FILE_FORMATS = (ttrt_file, ops, device, sweeps, xla, long_csv)
-FOLDER_FORMATS = (store, ttrt, profiled_sweep, profiler_folder, xla_folder)
+# Each is imported when its turn comes. The device log is first, since it is parsed while pandas is imported.
+FILE_FORMATS = (".device", ".ttrt_file", ".ops", ".sweeps", ".xla", ".long_csv")
+FOLDER_FORMATS = ("..store", ".ttrt", ".profiled_sweep", ".profiler_folder", ".xla.folder")
 
 EXPECTED = (
     "an ops_perf_results CSV (with the columns OP CODE and DEVICE KERNEL DURATION [ns]), a device log, "
@@ -113,7 +104,7 @@ class _Search:
         if folder.resolve() in self.used:
             return
         self.used.add(folder.resolve())
-        if reader := next((reader for reader in FOLDER_FORMATS if reader.matches(folder)), None):
+        if reader := _first_match(FOLDER_FORMATS, folder):
             self.progress(folder)
             try:
                 self.keep(reader.read(folder), folder)
@@ -125,7 +116,7 @@ class _Search:
         source = Source(path)
         if not source.head.strip():
             raise FormatError(f"{path}: the file is empty.")
-        reader = next((reader for reader in FILE_FORMATS if reader.matches(source)), None)
+        reader = _first_match(FILE_FORMATS, source)
         if reader is None:
             raise FormatError(f"{path}: not a known format." + ("" if brief else f" Expected {EXPECTED}."))
         self.progress(path)
@@ -139,6 +130,11 @@ class _Search:
             if not files <= seen:
                 self.runs.append(run)
             self.used |= files | {Path(folder).resolve() for folder in run.meta.get("folders", [])}
+
+
+def _first_match(formats: tuple[str, ...], subject: Source | Path) -> ModuleType | None:
+    readers = (import_module(name, __name__) for name in formats)
+    return next((reader for reader in readers if reader.matches(subject)), None)
 
 
 def _finished(run: Run, chip: hardware.Chip | None, passed_over: list[str]) -> Run:

@@ -59,8 +59,10 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        match = charset_normalizer.from_bytes(self.head_bytes, cp_isolation=ENCODINGS, threshold=9).best()
-        return match.encoding if match else "utf_8"
+        matches = charset_normalizer.from_bytes(self.head_bytes, cp_isolation=ENCODINGS, threshold=9)
+        # Bytes are seldom valid UTF-8 by chance, however odd the text looks.
+        possible = [name for match in matches for name in match.could_be_from_charset] or ["utf_8"]
+        return "utf_8" if "utf_8" in possible and b"\0" not in self.head_bytes[:4] else possible[0]
 
     @cached_property
     def head(self) -> str:
@@ -69,7 +71,7 @@ class Source:
 
     def content(self) -> bytes:
         """The whole file, inflated."""
-        return b"".join(self._chunks(limits.DOCUMENT_BYTES))
+        return b"".join(self.chunks(limits.DOCUMENT_BYTES))
 
     def text(self) -> str:
         """The whole file as text with plain line ends."""
@@ -77,7 +79,7 @@ class Source:
 
     def for_polars(self) -> Path | bytes:
         """The content as polars scans it: the path itself where it can, else UTF-8 bytes."""
-        if self.encoding != "utf_8" or b"\n" not in self.head_bytes:
+        if self.encoding != "utf_8" or re.search(rb"\r[^\n]", self.head_bytes):
             return self.text().encode()
         # polars inflates without a limit. Finding the tail first meets any bomb or cut-off gzip.
         _ = self.tail
@@ -87,7 +89,7 @@ class Source:
     def tail(self) -> bytes:
         """The last 64 kB."""
         if self.gzipped:
-            return b"".join(deque(self._chunks(limits.TABLE_BYTES), maxlen=2))[-HEAD_BYTES:]
+            return b"".join(deque(self.chunks(limits.TABLE_BYTES), maxlen=2))[-HEAD_BYTES:]
         size = self.path.stat().st_size
         self._refuse_over(size, limits.TABLE_BYTES)
         with self._open() as file:
@@ -107,7 +109,7 @@ class Source:
         except OSError as error:
             raise FormatError(f"{self.path}: cannot read: {error.strerror}.") from error
 
-    def _chunks(self, limit: int) -> Iterator[bytes]:
+    def chunks(self, limit: int) -> Iterator[bytes]:
         stored, total = self.path.stat().st_size, 0
         self._refuse_over(stored, limit)
         with self._open() as file:

@@ -71,7 +71,8 @@ def run_notebook(
                 language="python",
                 kernel_manager_class=_ThisInterpreter,
                 progress_bar=False,
-                request_save_on_cell_execute=False,
+                # papermill writes nothing after a dead kernel unless it saves as it goes.
+                request_save_on_cell_execute=bool(keep),
                 store_widget_state=False,
                 execution_timeout=None if timeout is None else max(1, round(timeout)),
                 start_timeout=300,

@@ -1,7 +1,6 @@
 """An executed notebook as one HTML page that needs no network and runs no script but its own."""
 
 import base64
-import contextlib
 import hashlib
 import json
 import re
@@ -12,15 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-import platformdirs
 from nbconvert import HTMLExporter
 
-from workbench.errors import WorkbenchError
-from workbench.files import write_text
 from workbench.reports.index import PAGE_FILES, template
+from workbench.reports.vega import vega_bundle
 from workbench.views.display import TABLE_TYPE
 
-VEGA_LITE = "v6_4"
 CHART_TYPES = re.compile(r"application/vnd\.vega-?(lite)?\.v\d+[+.]json")
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 
@@ -76,24 +72,9 @@ def _script() -> str:
     # Both bundles are minified, so each gets a scope of its own.
     tables = re.sub(r"export\{[^}]*?(\w+) as default[^}]*\};?", r"return \1;", _itables_file("dt_bundle.js"))
     own = (PAGE_FILES / "report.js").read_text(encoding="utf-8")
-    script = f"(()=>{{{_vega_bundle()}\n}})();\nconst DataTable=(()=>{{{tables}\n}})();\n{own}"
+    script = f"(()=>{{{vega_bundle()}\n}})();\nconst DataTable=(()=>{{{tables}\n}})();\n{own}"
     return re.sub(r"(?i)<(?=/script|!--)", r"\\x3c", script)
 
 
 def _itables_file(name: str) -> str:
     return distribution("itables").locate_file(f"itables/html/{name}").read_text(encoding="utf-8")
-
-
-def _vega_bundle() -> str:
-    """Building it takes two seconds, so it is kept in the user's cache folder where that can be written."""
-    cached = (
-        platformdirs.user_cache_path("perf-workbench") / f"vega-{version('vl-convert-python')}-{VEGA_LITE}.js"
-    )
-    with contextlib.suppress(OSError):
-        return cached.read_text(encoding="utf-8")
-    import vl_convert
-
-    bundle = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
-    with contextlib.suppress(WorkbenchError):
-        write_text(cached, bundle)
-    return bundle

@@ -9,10 +9,9 @@ if __name__ == "__main__":
     import altair as alt
     from ipykernel.kernelapp import launch_new_instance
 
-    from workbench.views.display import CHART_TYPE
+    from workbench.views.display import draw_charts_offline
 
-    alt.renderers.register("workbench", lambda spec: {CHART_TYPE: spec, "text/plain": "Chart"})
-    alt.renderers.enable("workbench")
+    draw_charts_offline()
     # Checking every part of a chart against the schema takes longer than drawing it.
     alt.utils.schemapi.disable_debug_mode()
     # Every shutdown begins with an interrupt, which the kernel would log as an error.

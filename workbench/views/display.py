@@ -61,6 +61,15 @@ def chart_spec(chart: "alt.TopLevelMixin") -> dict[str, Any]:
         return chart.to_dict(validate=False)
 
 
+def draw_charts_offline() -> None:
+    """Have JupyterLab draw a cell's own chart. altair's default needs a network, and runs markup in names."""
+    import altair as alt
+
+    if alt.renderers.active == "default":
+        alt.renderers.register("workbench", lambda spec: {CHART_TYPE: spec, "text/plain": "Chart"})
+        alt.renderers.enable("workbench")
+
+
 def _list(name: str, items: Sequence[str]) -> str:
     return f'<ul class="{name}">{"".join(f"<li>{escape(item)}</li>" for item in items)}</ul>' if items else ""
 

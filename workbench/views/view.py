@@ -31,7 +31,9 @@ class View:
     def chart(self) -> "alt.TopLevelMixin | None":
         """An ordinary altair chart, or None where the view is only a table."""
         from workbench.views.charts import styled
+        from workbench.views.display import draw_charts_offline
 
+        draw_charts_offline()
         return styled(self.draw()) if self.draw else None
 
     def __repr__(self) -> str:
@@ -71,3 +73,9 @@ class Page:
     records: Callable[[Any], pd.DataFrame]
     tabs: Sequence[Tab]
     many: bool = False
+    # Tabs of other pages that serve this one too. A function, so that `summary` does not import them.
+    borrowed: Callable[[], Sequence[Tab]] = tuple
+
+    @property
+    def all_tabs(self) -> list[Tab]:
+        return [*self.tabs, *self.borrowed()]

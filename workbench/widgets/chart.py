@@ -12,7 +12,7 @@ import anywidget
 import pandas as pd
 import traitlets
 
-from workbench.reports.export import _vega_bundle as vega_bundle
+from workbench.reports.vega import vega_bundle
 from workbench.views.charts import ZOOM, alt
 from workbench.views.display import CHART_TYPE
 from workbench.views.view import View

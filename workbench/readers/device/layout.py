@@ -62,7 +62,7 @@ class Layout:
         source = self.source
         is_plain = source.encoding == "utf_8" and b"\n" in source.head_bytes
         above, rest, before = self.header.first_line - 1, b"", b""
-        for chunk in source._chunks(limits.TABLE_BYTES) if is_plain else [source.text().encode()]:
+        for chunk in source.chunks(limits.TABLE_BYTES) if is_plain else [source.text().encode()]:
             if len(rest) > limits.LINE_BYTES:
                 raise FormatError(f"{source.path}: a line is over the limit of {limits.LINE_BYTES >> 20} MB.")
             if not (end := chunk.rfind(b"\n") + 1):

@@ -29,6 +29,19 @@ __all__ = [
     "timeline",
 ]
 
+
+def _borrowed() -> list[Tab]:
+    from workbench.analysis.sweep import has_transfers
+    from workbench.views import device, sweep
+    from workbench.views.suite.location import has_locations, locations
+
+    return [
+        Tab("Locations", locations, applies=has_locations),
+        Tab("Sharding", sweep.bandwidth, applies=has_transfers),
+        *device.TABS,
+    ]
+
+
 PAGE = Page(
     notebook="profile",
     overview=overview,
@@ -48,4 +61,5 @@ PAGE = Page(
         Tab("Advice", advice),
         Tab("All ops", all_ops),
     ],
+    borrowed=_borrowed,
 )

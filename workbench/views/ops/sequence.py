@@ -14,6 +14,7 @@ from workbench.views.ops.where import timed
 from workbench.views.view import View
 
 MOST_LANES = 12
+TOOLTIP = ["id:Q", "op:N", "time:N", "calls:Q", "cores:Q", "input_shapes:N", "region:N"]
 REST = "(other ops)"
 
 
@@ -82,7 +83,7 @@ def _chart(
             color=colour,
             stroke=alt.Stroke("category:N", scale=colour["scale"], title=None),
             opacity=opacity,
-            tooltip=["id:Q", "op:N", "time:N", "calls:Q", "cores:Q", "input_shapes:N", "region:N"],
+            tooltip=[alt.Tooltip(field) for field in TOOLTIP],
         )
         .add_params(zoom, pick)
         .properties(width=charts.WIDTH - 200)
@@ -97,7 +98,7 @@ def _chart(
             y=alt.Y("lane:N", scale=alt.Scale(domain=lanes), axis=None),
             color=colour,
             opacity=opacity,
-            tooltip=["lane:N", alt.Tooltip("sum(calls):Q", title="calls")],
+            tooltip=[alt.Tooltip("lane:N"), alt.Tooltip("sum(calls):Q", title="calls")],
         )
         .add_params(chosen)
         .properties(width=130)

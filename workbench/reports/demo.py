@@ -1,0 +1,68 @@
+"""Every report, on the bundled synthetic data."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from workbench.files import asset
+from workbench.readers import SYNTHETIC
+from workbench.reports.index import Entry, write_index
+from workbench.reports.report import report
+
+# The notebook, its title, its question, and its parameters as paths under the data folder.
+REPORTS = [
+    (
+        "profile",
+        "Profile",
+        "Where did a model's time go, and what should I try next?",
+        {"paths": "ops/synthetic_vit_4_devices.csv.gz"},
+    ),
+    (
+        "compare",
+        "Comparison",
+        "What changed between two runs, is it real, and why?",
+        {"baseline": "ops/synthetic_baseline", "candidate": "ops/synthetic_candidate"},
+    ),
+    (
+        "device",
+        "Device log",
+        "Which core is late, and do the workers wait for dispatch?",
+        {"paths": "device/synthetic_profile_log_device.csv.gz"},
+    ),
+    (
+        "sweep",
+        "Op sweep",
+        "What fails, which parameters explain it, and how fast does sharding move data?",
+        {"paths": "sweeps/synthetic_partial_sharding"},
+    ),
+    (
+        "benchmarks",
+        "PyTorch/XLA benchmarks",
+        "Which backend is faster, and when does compiling pay?",
+        {"paths": "xla"},
+    ),
+    (
+        "suite",
+        "ttrt suite",
+        "What does each op's test take, and was device data collected?",
+        {"paths": "ttrt/synthetic_nightly"},
+    ),
+    (
+        "check",
+        "Regression gate",
+        "Should this run fail CI?",
+        {"paths": "ttrt/synthetic_nightly", "baseline": "ttrt/synthetic_good"},
+    ),
+    ("history", "Run history", "At which commit did it get slower?", {"paths": "history"}),
+]
+
+
+def write_demo(folder: Path, progress: Callable[[str], Any]) -> Path:
+    """Write the reports and their index, which is returned."""
+    entries = []
+    for notebook, title, question, inputs in REPORTS:
+        progress(title)
+        parameters = {name: str(asset("data") / path) for name, path in inputs.items()}
+        page = report(output=folder / f"{notebook}.html", notebook=notebook, parameters=parameters)
+        entries.append(Entry(title, page.name, question))
+    return write_index(folder, "perf-workbench demo", entries, lead=SYNTHETIC)

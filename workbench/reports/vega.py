@@ -1,0 +1,26 @@
+"""Vega, Vega-Lite and vega-embed as one script, for pages and widgets that have no network."""
+
+import contextlib
+from importlib.metadata import version
+
+import platformdirs
+
+from workbench.errors import WorkbenchError
+from workbench.files import write_text
+
+VEGA_LITE = "v6_4"
+
+
+def vega_bundle() -> str:
+    """Building it takes two seconds, so it is kept in the user's cache folder where that can be written."""
+    cached = (
+        platformdirs.user_cache_path("perf-workbench") / f"vega-{version('vl-convert-python')}-{VEGA_LITE}.js"
+    )
+    with contextlib.suppress(OSError):
+        return cached.read_text(encoding="utf-8")
+    import vl_convert
+
+    bundle = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    with contextlib.suppress(WorkbenchError):
+        write_text(cached, bundle)
+    return bundle
