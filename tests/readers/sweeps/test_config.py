@@ -82,6 +82,7 @@ def test_results_beside_a_config_join_it(tmp_path, name):
     assert run.cases["status"].tolist() == ["pass", "pass", "pass", "not_run"]
     assert run.meta["planned_cases"] == 4
     assert run.cases["suspect"].iloc[-1]
+    assert wb.load(run.meta["path"]).cases.equals(run.cases)
 
 
 def test_a_gap_before_later_results_is_no_hang(tmp_path):

@@ -42,7 +42,7 @@ def read(source: Source) -> list[Run]:
         try:
             results = Source(path)
             if legacy_csv.matches(results) and (joined := with_plan(legacy_csv.read(results)[0], plan)):
-                return [joined]
+                return [replace(joined, meta=joined.meta | {"path": str(source.path)})]
             reason = f"{path.name} does not hold the planned cases. It may be left from another config."
         except FormatError as error:
             reason = str(error)
@@ -84,6 +84,7 @@ def _plan(source: Source) -> Run:
         source,
         cases,
         _caveats(blocks, sizes, unknown, cases["data_seed"].count()),
+        path=str(source.path),
         planned=True,
         estimate=bool(unknown),
         cases_per_block=sizes,
