@@ -78,6 +78,7 @@ def _described(table: pl.DataFrame, source: Source, header: Header) -> pl.DataFr
             "Write true or false."
         )
     unit = pl.col("unit")
+    table = table.with_columns(unit.str.normalize("NFKC").str.strip_suffix("."))
     for symbol, spellings in TIME_UNITS.items():
         table = table.with_columns(unit.str.replace(f"(?i)^({spellings})$", symbol))
     is_time = unit.is_in(list(TIME_UNITS)).fill_null(False)
@@ -93,6 +94,8 @@ def _described(table: pl.DataFrame, source: Source, header: Header) -> pl.DataFr
 
 def _in_run_order(table: pl.DataFrame) -> pl.DataFrame:
     """Oldest first: by time, then by run number, as far as every row has them, then as in the file."""
+    # A spreadsheet's 12.0 is the same run as 12.
+    table = table.with_columns(pl.col("run").str.replace(r"^(\d+)[.,]0+$", "$1"))
     table = table.with_columns(
         number=pl.col("run").cast(pl.Float64, strict=False),
         first_line=pl.col("line").min().over(*LABELS, "time"),
