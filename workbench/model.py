@@ -126,7 +126,8 @@ class Run:
         facts |= {key: str(value) for key, value in self.meta.items() if isinstance(value, str | int | float)}
         rows = "".join(f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        return f'<div class="tex2jax_ignore"><b>{escape(self.name)}</b><table>{rows}</table><ul>{notes}</ul></div>'
+        body = f"<b>{escape(self.name)}</b><table>{rows}</table><ul>{notes}</ul>"
+        return f'<div class="tex2jax_ignore">{body}</div>'
 
 
 def _with_standard_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -212,7 +212,7 @@ def _described(op: Op) -> dict:
 
 
 def write_report(path: Path, rows: list[dict]) -> Path:
-    """Write rows under the profiler's header, gzipped if the name ends in `.gz`. Further keys become columns."""
+    """Write rows under the profiler's header, gzipped if the name says so. Further keys become columns."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys([*COLUMNS, *(key for row in rows for key in row)])))
     writer.writeheader()

@@ -45,7 +45,7 @@ def find_passes(ops: pd.DataFrame, signposts: pd.DataFrame) -> Passes | None:
         return Passes(_whole_only(numbers), "warm loop", "warm loops", cold)
     if (repeats := _repetition(ops)) is not None:
         numbers, cold = _without_cold(ops, repeats)
-        # Identical layers repeat too. Passes show a first-time cost, or are marked, or are too long for layers.
+        # Identical layers repeat too. Passes show a first-time cost, are marked, or are too long for layers.
         length = np.count_nonzero(numbers == numbers.max())
         long_and_warm = (
             length >= LONGER_THAN_A_LAYER and not (_inner_gaps(ops, numbers) > COMPILE_GAP_NS).any()
@@ -56,7 +56,7 @@ def find_passes(ops: pd.DataFrame, signposts: pd.DataFrame) -> Passes | None:
 
 
 def _replays(ops: pd.DataFrame) -> np.ndarray:
-    """Traces replayed as often as the one with most time make up one pass; others, such as a prefill, are out."""
+    """Traces replayed as often as the longest make up one pass. Others, such as a prefill, are out."""
     replayed = ops["replay"].notna()
     trace = ops["trace_id"].fillna(0)
     by_trace = ops[replayed].groupby(trace).agg(replays=("replay", "nunique"), time=("kernel_ns", "sum"))

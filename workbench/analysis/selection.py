@@ -50,9 +50,9 @@ def select(
 ) -> Run:
     """The run narrowed to the ops of interest, with `family`, `category` and `region` added to them.
 
-    `window="auto"` takes the median warm pass or replay, and `"all"` every op. Signposts, `ignore_signposts` and
-    `id_range` (such as `"5-10"`, `"31-"`) set the window by hand as in tt-perf-report. `meta["window"]` says which
-    rows were used. The table `device_ops` has the same ops unmerged, and `passes` has every warm pass.
+    `window="auto"` takes the median warm pass or replay, and `"all"` every op. Signposts, `ignore_signposts`
+    and `id_range` (such as `"5-10"`, `"31-"`) set the window by hand as in tt-perf-report. `meta["window"]`
+    says which rows were used. The table `device_ops` has the same ops unmerged, and `passes` every warm pass.
     """
     if window not in ("auto", "all"):
         raise WorkbenchError(f"Unknown window {window!r}. Use 'auto' or 'all'.")
@@ -131,7 +131,7 @@ def signposts_of(run: Run) -> pd.DataFrame:
 def _window(
     run: Run, window: str, start: str | None, end: str | None, ignore_signposts: bool, id_range: str | None
 ) -> tuple[pd.DataFrame, pd.Series, str, bool]:
-    """The ops of all warm passes, which of them are the typical pass, that in words, and whether the run repeats."""
+    """The ops of all warm passes, which are the typical pass, that in words, and whether the run repeats."""
     ops, signposts = _annotated(run), signposts_of(run)
     if ignore_signposts and (start or end):
         raise WorkbenchError("Give either --ignore-signposts or a start or end signpost, not both.")
@@ -249,7 +249,7 @@ def _in_passes(ops: pd.DataFrame, device_ops: pd.DataFrame, found: Passes) -> tu
 
 
 def _with_positions(passes: pd.DataFrame, typical: pd.DataFrame) -> pd.DataFrame:
-    """Give each op the place of its counterpart in the typical pass. A host op may have none, and is dropped."""
+    """Give each op the place of its counterpart in the typical pass. A host op without one is dropped."""
 
     def identity(ops: pd.DataFrame) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays([ops["op"], ops.groupby(["repeat", "op"], dropna=False).cumcount()])

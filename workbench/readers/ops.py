@@ -195,7 +195,8 @@ def _with_sound_timings(ops: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     if len(blank := rows(ran & kernel.is_null())):
         message = (
             f"Device data is missing for {len(blank):,} of {counted(len(rows(ran)), 'device op')} (row "
-            f"{listed(blank)}). The capture was host-only, or the profiler's buffer of about 1,000 ops overflowed."
+            f"{listed(blank)}). The capture was host-only, "
+            "or the profiler's buffer of about 1,000 ops overflowed."
         )
         notes.append(Note(message, "no_device_data", len(blank)))
     if len(impossible := rows((kernel < 0) | (kernel >= WRAPPED_NS))):

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -57,7 +58,7 @@ def find_header(source: Source, *required: str) -> Header | None:
     return None
 
 
-def scan_table(source: Source, header: Header, **options: object) -> pl.LazyFrame:
+def scan_table(source: Source, header: Header, **options: Any) -> pl.LazyFrame:
     """Every row below the header as raw text, with its `line`. `options` go to `polars.scan_csv`."""
     settings: dict = {
         "separator": header.separator,

@@ -77,4 +77,4 @@ def _script() -> str:
 
 
 def _itables_file(name: str) -> str:
-    return distribution("itables").locate_file(f"itables/html/{name}").read_text(encoding="utf-8")
+    return Path(str(distribution("itables").locate_file(f"itables/html/{name}"))).read_text(encoding="utf-8")

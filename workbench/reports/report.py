@@ -18,8 +18,9 @@ def report(
 ) -> Path:
     """Run a notebook on `paths` and export it as one offline HTML file, which is returned.
 
-    `notebook` is your own or a bundled one's name; by default, the one that fits the input. It gets the inputs
-    as its parameter `paths`, beside `parameters`. `timeout` is in seconds a cell. A failure leaves `output` as it was.
+    `notebook` is your own or a bundled one's name; by default, the one that fits the input. It gets the
+    inputs as its parameter `paths`, beside `parameters`. `timeout` is in seconds a cell. A failure leaves
+    `output` as it was.
     """
     inputs = [str(path) for path in paths]
     for target in filter(None, (output, keep_notebook)):

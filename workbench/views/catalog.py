@@ -38,8 +38,8 @@ def subject_of(runs: Sequence[Run], **selection: Any) -> Any:
     run = runs[-1]
     if len(runs) > 1:
         note = (
-            f"The input holds {len(runs)} runs ({listed(each.name for each in runs)}), and this is the last of them. "
-            "Name one file to see another, or use `workbench compare`."
+            f"The input holds {len(runs)} runs ({listed(each.name for each in runs)}), "
+            "and this is the last of them. Name one file to see another, or use `workbench compare`."
         )
         run = replace(run, notes=[*run.notes, note])
     return select(run, **selection) if has_ops else run

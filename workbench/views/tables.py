@@ -45,7 +45,8 @@ def as_html(table: pd.DataFrame, rows: int) -> str:
     """The first rows as a plain table that scrolls."""
     html = readable(table.head(rows)).to_html(index=False, border=0)
     more = f"<p>{escape(first_rows(rows, len(table)))}</p>" if len(table) > rows else ""
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="max-height:320px;overflow:auto">{html}</div>{more}'
+    style = "max-height:320px;overflow:auto"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{html}</div>{more}'
 
 
 def as_data(table: pd.DataFrame, rows: int) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Questions about the ops of one run. Each function takes a run, or the ops of one that `select` has narrowed."""
+"""Questions about the ops of one run."""

@@ -81,7 +81,7 @@ def _compiled(ops: pd.DataFrame, whole_file: pd.DataFrame, gap: pd.Series) -> pd
     if (long := gap > FIRST_USE_NS).any():
         first_uses = whole_file["row"][~whole_file.duplicated([c for c in CONFIGURATION if c in whole_file])]
         compiled |= long & ops["row"].isin(first_uses)
-        # The file does not show all that sets a program apart. Beside compilations, a wait like theirs is one.
+        # The file does not show all that sets programs apart, so a wait as long as theirs counts too.
         compiled |= (
             ~ops["after_host_op"] & (gap > max(HOST_WORK_NS, gap[compiled].median() / 4)) & compiled.any()
         )

@@ -72,7 +72,7 @@ def roofline(run: Run) -> pd.DataFrame:
 
 def core_peak(fidelity: pd.Series, chip: hardware.Chip | None) -> pd.Series:
     """TFLOP/s of one core at each fidelity."""
-    peaks = dict(zip(hardware.FIDELITY_PASSES, chip and chip.core_tflops or (), strict=False))
+    peaks = dict(zip(hardware.FIDELITY_PASSES, (chip and chip.core_tflops) or (), strict=False))
     return tensors.looked_up(fidelity, peaks)
 
 

@@ -18,7 +18,7 @@ def time_by(ops: pd.DataFrame, *keys: str) -> pd.DataFrame:
 
 
 def time_by_region(run: Run) -> pd.DataFrame:
-    """A row per region, in the order of the run. `kernel_ns` includes nested regions and `own_ns` does not."""
+    """A row per region, in run order. `kernel_ns` includes nested regions and `own_ns` does not."""
     run = selected(run)
     timed = run.ops[run.ops["kernel_ns"].notna()]
     own = timed.groupby("region", sort=False)["kernel_ns"].agg(["sum", "size"])

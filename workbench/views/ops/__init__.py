@@ -1,12 +1,12 @@
 """The views of an ops report. Each takes a run, or one that `workbench.select` has narrowed."""
 
 from workbench.analysis.ops.records import per_op
-from workbench.views.ops.next_steps import advice
 from workbench.views.ops.detail import all_ops, op_detail
-from workbench.views.ops.stragglers import devices, has_devices
 from workbench.views.ops.efficiency import core_use, has_roofline, roofline
+from workbench.views.ops.next_steps import advice
 from workbench.views.ops.opening import overview
 from workbench.views.ops.sequence import timeline
+from workbench.views.ops.stragglers import devices, has_devices
 from workbench.views.ops.waiting import gaps, has_passes, host_ops, needs_host_view, steady_state
 from workbench.views.ops.where import GROUPINGS, by_region, categories, has_regions, slowest_ops
 from workbench.views.view import Page, Tab

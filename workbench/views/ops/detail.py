@@ -53,7 +53,7 @@ def all_ops(run: Run) -> View:
     columns = LISTED if run.ops["step"].is_unique else [*LISTED[:2], "device", *LISTED[2:]]
     table = per_op(run)[columns]
     table = table.drop(columns=[c for c in table if c != "kernel_ns" and table[c].isna().all()])
-    finding = f"{counted(len(table), 'op')} in the order of the run. The ID is the line in the file, as in tt-perf-report."
+    finding = f"{counted(len(table), 'op')} in the order of the run. The ID is the line in the file."
     return View("What does each op take?", finding, table)
 
 

@@ -26,7 +26,8 @@ def advice(run: Run) -> View:
     target = (
         "" if best["op"] in analysis.WHOLE_RUN else f" for {best['op']} ({counted(best['calls'], 'call')})"
     )
-    finding = f"First thing to try{target}: {best['action'][0].lower()}{best['action'][1:]}. It could save up to {duration(best['could_save_ns'])}."
+    action = best["action"][0].lower() + best["action"][1:]
+    finding = f"First thing to try{target}: {action}. It could save up to {duration(best['could_save_ns'])}."
 
     def draw() -> "alt.Chart":
         top = table.head(MOST_BARS)

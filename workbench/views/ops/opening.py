@@ -1,6 +1,6 @@
 """The opening of a profile: the findings, then what was measured."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,15 +28,17 @@ def overview(run: Run) -> View:
         return View(title, "No op passes the filters.", notes=run.notes, facts=_facts(run))
     if ops["kernel_ns"].isna().all():
         points = [
-            f"The window has {counted(len(on_device), 'device op')} and {counted(int(ops['host'].sum()), 'host op')}: {listed(ops['op'].unique())}.",
+            f"The window has {counted(len(ops), 'op')}: {listed(ops['op'].unique())}.",
             *_findings(run, [waiting.host_ops]),
-            "Capture again on a build with the device profiler, not host-only, and read the profiler at least every 1,000 ops.",
+            "Capture again on a build with the device profiler, not host-only, "
+            "and read the profiler at least every 1,000 ops.",
         ]
         finding = "Device data is missing: no op has a kernel time, so the device time is unknown."
         return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
 
     timed = int(ops["kernel_ns"].count())
-    finding = f"{counted(timed, 'op')} {'takes' if timed == 1 else 'take'} {duration(ops['kernel_ns'].sum())} of kernel time"
+    total = duration(ops["kernel_ns"].sum())
+    finding = f"{counted(timed, 'op')} {'takes' if timed == 1 else 'take'} {total} of kernel time"
     finding += f" in {run.meta['window']}." if run.meta["repeats"] else "."
     if blank := len(on_device) - timed:
         finding += f" Device data is missing for {blank:,} more, so the true time is longer."
@@ -54,7 +56,7 @@ def overview(run: Run) -> View:
     return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
 
 
-def _findings(run: Run, views: list[Callable[[Run], View]]) -> list[str]:
+def _findings(run: Run, views: Sequence[Callable[[Run], View]]) -> list[str]:
     """The findings of the first views that the run can feed, leaving room for the advice."""
     found: list[str] = []
     for view in views:

@@ -91,7 +91,7 @@ def _chart(
     shown = f"{ZOOM}.start_ns"
     in_view = (
         base.mark_bar()
-        # In a concatenation Vega leaves the store of a scale-bound selection empty, so the range is read directly.
+        # In a concatenation Vega leaves the zoom's store empty, so its range is read directly.
         .transform_filter(f"!{shown} || (datum.end_ns >= {shown}[0] && datum.start_ns <= {shown}[1])")
         .encode(
             x=alt.X("sum(kernel_ns):Q", title="In view", axis=charts.time_axis(tickCount=2)),

@@ -38,8 +38,8 @@ def slowest_ops(run: Run, *, by: str = "op") -> View:
     label = top["op"].str.cat(top[GROUPINGS[by]], sep=" ", na_rep="") if GROUPINGS[by] else top["op"]
     first = table.iloc[0]
     finding = (
-        f"{explained(label.iloc[0].strip())} takes {duration(first['kernel_ns'])}, {percent(first['share'])} of "
-        f"the kernel time, in {counted(first['calls'], 'call')}"
+        f"{explained(label.iloc[0].strip())} takes {duration(first['kernel_ns'])}, "
+        f"{percent(first['share'])} of the kernel time, in {counted(first['calls'], 'call')}"
     )
     if len(table) > 1:
         rest = (
@@ -97,8 +97,8 @@ def by_region(run: Run) -> View:
     if len(inner := named[named["depth"] > top["depth"]]) and top["share"] > 0.95:
         top = inner.loc[inner["kernel_ns"].idxmax()]
     finding = (
-        f"The region {top['region']} takes {duration(top['kernel_ns'])}, {percent(top['share'])} of the kernel "
-        f"time, in {counted(top['ops'], 'op')}"
+        f"The region {top['region']} takes {duration(top['kernel_ns'])}, {percent(top['share'])} "
+        f"of the kernel time, in {counted(top['ops'], 'op')}"
         + (f" over {top['occurrences']} occurrences." if top["occurrences"] > 1 else ".")
     )
     shown = table.nlargest(MOST_REGIONS, "kernel_ns").sort_index()
