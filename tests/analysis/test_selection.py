@@ -94,6 +94,13 @@ def test_devices_merge_to_the_slowest_and_collectives_to_the_mean(tmp_path):
     assert len(wb.select(run, merge_devices=False).ops) == 5
 
 
+def test_the_cold_pass_is_merged_over_devices_like_the_warm_one(tmp_path):
+    table = time_by_pass(run_of(tmp_path, *model_rows(devices=3, layers=1, noise=0)))
+
+    assert table["part"].tolist() == ["set aside", "shown"]
+    assert table["kernel_ns"][0] == table["kernel_ns"][1]
+
+
 def test_a_planted_straggler_is_found(tmp_path):
     run = wb.select(run_of(tmp_path, *model_rows(devices=3, layers=2)))
     late = stragglers(time_by_device(run.table("device_ops")))

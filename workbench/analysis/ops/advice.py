@@ -73,7 +73,7 @@ def _straggler_items(run: Run) -> Iterator[tuple]:
     for op, group in late.groupby("loses_most_in"):
         lost = group["lost_there_ns"].max()
         evidence = (
-            f"Devices {number_ranges(group['device'])} take up to {duration(lost)} longer than the fastest."
+            f"Up to {duration(lost)} longer on device {number_ranges(group['device'])} than on the fastest."
         )
         # Evened out, the slow devices hand work to the others.
         saving = lost * (1 - len(group) / run.table("device_ops")["device"].nunique())

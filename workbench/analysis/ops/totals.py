@@ -3,7 +3,7 @@
 import pandas as pd
 
 from workbench.analysis import regions
-from workbench.analysis.selection import selected, signposts_of
+from workbench.analysis.selection import select, selected, signposts_of
 from workbench.model import Run
 
 
@@ -42,16 +42,17 @@ def time_by_region(run: Run) -> pd.DataFrame:
 def time_by_pass(run: Run) -> pd.DataFrame:
     """A row per warm pass, and one for all that the window leaves out before and after them."""
     run = selected(run)
-    warm, every = run.table("passes"), run.meta["whole_run"].ops
-    first, last = warm["row"].min(), warm["row"].max()
+    warm = run.table("passes")
+    every = select(run, "all", merge_devices=run.ops["step"].is_unique).ops
+    first, last = warm["step"].min(), warm["step"].max()
     typical = run.ops["repeat"].iloc[0]
     parts = [
-        _pass_totals(every[every["row"] < first].assign(repeat=0)).assign(part="set aside", name="before"),
+        _pass_totals(every[every["step"] < first].assign(repeat=0)).assign(part="set aside", name="before"),
         _pass_totals(warm).assign(
             part=lambda table: ["shown" if number == typical else "warm" for number in table.index],
             name=lambda table: [f"pass {number + 1}" for number in table.index],
         ),
-        _pass_totals(every[every["row"] > last].assign(repeat=0)).assign(part="set aside", name="after"),
+        _pass_totals(every[every["step"] > last].assign(repeat=0)).assign(part="set aside", name="after"),
     ]
     columns = ["name", "part", "first_row", "last_row", "ops", "kernel_ns", "gap_ns"]
     return pd.concat([part for part in parts if len(part)], ignore_index=True)[columns]

@@ -70,8 +70,9 @@ def roofline(run: Run) -> View:
     if (over := int((rated[["flops_pct", "dram_pct"]].max(axis=1) > 100).sum())) > 0:
         notes.append(f"Above a peak of {chip.name}: {counted(over, 'op')}. Check the chip, and set --arch.")
     ranked = every.sort_values("kernel_ns", ascending=False, kind="stable")
-    sides = ranked[["m", "k", "n"]].astype("Int64").astype("str")
-    ranked = ranked.assign(shape=sides["m"] + " × " + sides["k"] + " × " + sides["n"])
+    sides = ranked[["batch", "m", "k", "n"]].clip(upper=2**53).astype("Int64").astype("str")
+    batches = (sides["batch"] + " of ").where(ranked["batch"] > 1, "")
+    ranked = ranked.assign(shape=batches + sides["m"] + " × " + sides["k"] + " × " + sides["n"])
     table = with_ids(ranked[SHOWN]).reset_index(drop=True)
     drawn = ranked[ranked["flops_pct"] > 0].head(MARK_BUDGET)
     return View("How close to the chip's peaks?", finding, table, lambda: _roofline_chart(drawn, chip), notes)

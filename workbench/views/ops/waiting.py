@@ -36,9 +36,11 @@ def steady_state(run: Run) -> View:
     table = totals.time_by_pass(run)
     warm = table[table["part"] != "set aside"]
     finding = f"The views are about {run.meta['window']}."
-    if len(warm) > 1:
+    if len(warm) > 1 and warm["kernel_ns"].min() > 0:
         low, high = warm["kernel_ns"].min(), warm["kernel_ns"].max()
-        finding += f" The {len(warm):,} warm passes take {duration(low)} to {duration(high)} of kernel time."
+        finding += (
+            f" The {len(warm):,} warm passes differ by at most {percent(high / low - 1)} in kernel time."
+        )
     if table["name"].iloc[0] == "before" and table["gap_ns"].iloc[0] > 0:
         finding += f" What came before waited {duration(table['gap_ns'].iloc[0])} between ops."
     shown = table[(table.index < MOST_PASSES) | (table["part"] != "warm")]
