@@ -6,7 +6,9 @@ from data.generators.device import HEAD
 
 def marker(name, kind, time, *, core=(1, 1), risc="BRISC", call=0, chip=0, replay="", data=0, meta=""):
     trace = "" if replay == "" else 0
-    return f"{chip},{core[0]},{core[1]},{risc},7,{time},{data},{call},{trace},{replay},{name},{kind},1,a.cc,{meta}"
+    return ",".join(
+        map(str, [chip, *core, risc, 7, time, data, call, trace, replay, name, kind, 1, "a.cc", meta])
+    )
 
 
 def zone(name, start, end, **place):

@@ -11,6 +11,8 @@ from workbench.files import PathLike, replacing
 from workbench.model import KIND_NAMES, Run
 
 SLICE_ROWS = 200_000
+# Perfetto orders threads by id, and the ops belong on top.
+FIRST_LANE_THREAD = 200_000
 LANE = ["device", "role", "core_y", "core_x", "risc"]
 
 
@@ -51,7 +53,9 @@ def _from_log(run: Run) -> Iterator[pl.DataFrame]:
     events = run.table("events") if "events" in run.tables else zones.head(0).assign(cycle=0)
     firsts = [t.groupby(LANE)[time].min() for t, time in ((zones, "start_cycle"), (events, "cycle"))]
     lanes = pl.from_pandas(pd.concat(firsts).groupby(LANE).min().reset_index(name="first"))
-    lanes = lanes.with_row_index("tid", 1000).with_columns(origin=pl.col("first").min().over("device"))
+    lanes = lanes.with_row_index("tid", FIRST_LANE_THREAD).with_columns(
+        origin=pl.col("first").min().over("device")
+    )
     thread = pl.format("{} ({}, {}) {}", "role", "core_x", "core_y", "risc")
     yield _processes(lanes["device"])
     for kind, argument in (
@@ -73,7 +77,7 @@ def _from_log(run: Run) -> Iterator[pl.DataFrame]:
             part = pl.from_pandas(table.iloc[at : at + SLICE_ROWS]).join(lanes, LANE, maintain_order="left")
             yield part.join(ops.select("row", "op"), "row", "left", maintain_order="left")
 
-    place = {"pid": pl.col("device") + 1, "tid": "tid", "cat": "role"}
+    place = {"pid": pl.col("device") + 1, "tid": pl.col("tid"), "cat": pl.col("role")}
     for part in slices(zones):
         yield part.select(
             ph=pl.lit("X"),
@@ -104,7 +108,7 @@ def _ops(ops: pl.DataFrame) -> Iterator[pl.DataFrame]:
     ops = ops.sort("device", "start").with_columns(pl.col("start", "end").round(), pid=pl.col("device") + 1)
     is_clear = (pl.col("start") >= pl.col("end").cum_max().shift().over("device")).fill_null(True)
     ops = ops.with_columns(stretch=is_clear.cum_sum())
-    ops = ops.with_columns(tid=pl.col("pid") * 10**7 + pl.int_range(pl.len()).over("stretch"))
+    ops = ops.with_columns(tid=pl.col("pid") * 100 + pl.int_range(pl.len()).over("stretch") % 100)
     yield ops.unique("tid").select(
         "pid", "tid", ph=pl.lit("M"), name=pl.lit("thread_name"), args=pl.struct(name=pl.lit("Ops"))
     )

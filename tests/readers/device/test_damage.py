@@ -8,7 +8,10 @@ from tests.device_logs import dispatched, faults, launch, log_of, marker, text_o
 CLEAN = text_of(
     launch(10**11, 10**11 + 500, call=1024), launch(10**11 + 900, 10**11 + 1000, call=2048, replay=1)
 )
-OLDEST = "Chip clock is at 1.2 GHz\nPCIe slot, core_x, core_y, RISC processor type, timer_id, time[cycles since reset]\n"
+OLDEST = (
+    "Chip clock is at 1.2 GHz\n"
+    "PCIe slot, core_x, core_y, RISC processor type, timer_id, time[cycles since reset]\n"
+)
 
 
 def load(tmp_path, content):

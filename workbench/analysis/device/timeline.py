@@ -23,14 +23,13 @@ class Lanes:
     marks: pd.DataFrame
 
 
-def lay_out(
-    zones: pd.DataFrame, spans: pd.DataFrame, origin: int, ns_per_cycle: float, core: tuple[int, int] | None
-) -> Lanes:
-    """A chip's dispatch lanes, a lane per core if many, then the processors of `core` or the latest."""
-    working = zones["role"] == "worker"
-    place = pd.Series(zones["core_x"].to_numpy() * 2**32 + zones["core_y"].to_numpy(), index=zones.index)
-    places = place[working].unique()
-    detailed = places
+def in_detail(
+    zones: pd.DataFrame, spans: pd.DataFrame, core: tuple[int, int] | None
+) -> tuple[pd.DataFrame, bool]:
+    """The workers' zones on `core`, or else on the latest cores; and whether that leaves any core out."""
+    working = (zones["role"] == "worker").to_numpy()
+    place = zones["core_x"] * 2**32 + zones["core_y"]
+    detailed = places = place[working].unique()
     if core is not None:
         detailed = [core[0] * 2**32 + core[1]]
     elif len(places) > DETAILED_UP_TO and len(spans):
@@ -40,11 +39,15 @@ def lay_out(
         detailed = (
             zones["duration_ns"][working].groupby(place[working]).sum().nlargest(DETAILED_OF_MANY).index
         )
-    shown = zones[~working | place.isin(detailed)]
+    return zones[working & place.isin(detailed)], not np.isin(places, detailed).all()
+
+
+def lay_out(shown: pd.DataFrame, spans: pd.DataFrame, origin: int, ns_per_cycle: float) -> Lanes:
+    """A chip's dispatch lanes, a lane for each core in `spans`, then one for each processor in `shown`."""
     shown = shown.assign(group=np.where(shown["role"] == "worker", 2, 0), kind=_kinds(shown))
     if "command" in shown:
         shown["zone"] = shown["command"].fillna(shown["zone"])
-    if len(places) > len(detailed) and len(spans):
+    if len(spans):
         whole = {
             "group": 1,
             "kind": KERNEL,
@@ -73,8 +76,8 @@ def lay_out(
 
 def _kinds(zones: pd.DataFrame) -> pd.Series:
     """What colours a zone: its part in a launch, or its own name if it is among the longest."""
-    time = zones["duration_ns"][zones["role"] == "worker"].groupby(zones["zone"]).sum()
-    kinds = pd.Series(OTHER, index=time.index)
+    time = zones[zones["role"] == "worker"].groupby("zone")["duration_ns"].sum()
+    kinds = pd.Series(OTHER, index=time.index, dtype="str")
     part = time.index.str.extract(r"(?:RISC\w*|^TRACE|^DM\d*)-(FW|KERNEL)$", expand=False)
     named = time[part.isna()].nlargest(NAMED_ZONES).index
     kinds[named], kinds[part == "FW"], kinds[part == "KERNEL"] = named, FIRMWARE, KERNEL

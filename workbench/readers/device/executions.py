@@ -89,8 +89,8 @@ def _with_lost_trace_ids(
     columns = {"chip": chip, "id": call_id, "call": call, "replayed": replayed}
     columns |= {"first": launches["first"], "last": launches["last"]}
     table = pl.DataFrame({"at": at} | {name: column[at] for name, column in columns.items()})
-    replays = table.filter("replayed").group_by("chip", "id", "call")
-    replays = replays.agg(opened=pl.col("first").min(), closed=pl.col("last").max()).sort("opened")
+    groups = table.filter("replayed").group_by("chip", "id", "call")
+    replays = groups.agg(opened=pl.col("first").min(), closed=pl.col("last").max()).sort("opened")
     found = (
         table.filter(~pl.col("replayed"))
         .drop("call")

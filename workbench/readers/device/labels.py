@@ -19,8 +19,8 @@ def classify(raw: pl.DataFrame, *, has_types: bool) -> pl.DataFrame:
     name, timer = pl.col("name").str.strip_chars(), pl.col("timer")
     if has_types:
         word = pl.col("type").str.strip_chars().str.to_uppercase()
-        kind = pl.when(word.str.contains(r"^TS_(DATA|EVENT)")).then(INSTANT)
-        kind = kind.otherwise(word.replace_strict(TYPES, default=UNREADABLE))
+        is_instant = word.str.contains(r"^TS_(DATA|EVENT)")
+        kind = pl.when(is_instant).then(INSTANT).otherwise(word.replace_strict(TYPES, default=UNREADABLE))
         # Generations B and C add 65536 to the id of an end.
         number = timer % 2**16
         unnamed = pl.when(kind == INSTANT).then(number.replace_strict(TIMER_NAMES, default=None))

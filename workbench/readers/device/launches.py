@@ -84,7 +84,7 @@ def _survey(markers: Markers, paired: Paired) -> Survey:
         launches[f"{name}_start"] = np.where(sound, opened, np.nan)
         launches[f"{name}_end"] = np.where(sound, closed, np.nan)
         launches["whole"] &= sound | ~(held[start] | held[end])
-        zones += np.count_nonzero(sound)
+        zones += int(np.count_nonzero(sound))
     launches["has_kernel"] = held[KERNEL_START] | held[KERNEL_END]
     too_long = paired.ends[part.cycle.take(paired.ends) - part.cycle.take(paired.starts) >= LONGEST_ZONE]
 
@@ -101,7 +101,7 @@ def _survey(markers: Markers, paired: Paired) -> Survey:
     totals = {"launch": paired.launch[total], "label": part.label[total], "line": part.line[total]}
     counts = {
         "markers": len(part.kind),
-        "zones": int(zones) - len(too_long),
+        "zones": zones - len(too_long),
         "events": int(np.count_nonzero(part.kind >= labels.TOTAL)),
     }
     roles = np.zeros(len(markers.cores), np.uint8)

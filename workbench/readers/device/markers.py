@@ -135,7 +135,8 @@ class Markers:
     def _unspool(self, first_core: int, end_core: int) -> list[np.ndarray]:
         counts = np.diff([filed.starts[first_core : end_core + 1] for filed in self._filed])
         core = np.tile(np.arange(first_core, end_core), len(counts)).repeat(counts.ravel())
-        cycle, label, call, line = columns = [np.empty(len(core), dtype) for dtype in COLUMNS]
+        columns: list[np.ndarray] = [np.empty(len(core), dtype) for dtype in COLUMNS]
+        cycle, label, call, line = columns
         filled = 0
         for filed, size in zip(self._filed, counts.sum(axis=1).tolist(), strict=True):
             if not size:

@@ -123,7 +123,7 @@ def _by_core(markers: Markers, cores: Columns, last: np.ndarray) -> dict:
         "core_max_ns": greatest(row, time, count),
         "last_core_x": np.where(known, markers.cores["core_x"].to_numpy().take(core), np.nan),
         "last_core_y": np.where(known, markers.cores["core_y"].to_numpy().take(core), np.nan),
-        "last_risc": np.where(known, markers.riscs.take(cores["last_risc"].take(latest)), None),
+        "last_risc": np.where(known, markers.riscs.take(cores["last_risc"].take(latest)), np.nan),
     }
 
 

@@ -112,14 +112,19 @@ def _lanes(run: Run, device: int, op: pd.DataFrame | None, core: tuple[int, int]
         )
     if zones.empty:
         raise NothingToShow("No start marker here has its end, so there are no zones to draw.")
-    origin = zones["start_cycle"].min()
-    working = zones["role"] == "worker"
-    if working.any() and run.meta["dispatch_cores"]:
+    origin, working = zones["start_cycle"].min(), zones["role"] == "worker"
+    shown, is_partial = timeline.in_detail(zones, spans, core)
+    if not working.any():
+        shown = zones
+    elif run.meta["dispatch_cores"]:
         # The dispatcher runs from the opening of the device, and far ahead of the workers.
         first, end = zones["start_cycle"][working].min(), zones["end_cycle"][working].max()
-        origin = max(origin, first - (end - first) // 8) if op is None else first - (end - first) // 8
-        zones = _with_dispatch(run, zones[working], device, origin, end)
-    return lay_out(zones, spans, origin, 1000 / run.meta["clock_mhz"], core)
+        lead_in = first - (end - first) // 8
+        origin = max(origin, lead_in) if op is None else lead_in
+        shown = _with_dispatch(run, shown, device, origin, end)
+    if shown.empty and not (is_partial and len(spans)):
+        raise NothingToShow("This core has no zone here.")
+    return lay_out(shown, spans if is_partial else spans.head(0), origin, 1000 / run.meta["clock_mhz"])
 
 
 def _with_dispatch(run: Run, working: pd.DataFrame, device: int, start: int, end: int) -> pd.DataFrame:

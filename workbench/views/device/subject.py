@@ -64,7 +64,7 @@ def focus(run: Run, row: int | None, device: int | None) -> tuple[int, pd.DataFr
         raise WorkbenchError(
             f"The device log of {run.name} has no device {device}. It has {listed(known, 32)}."
         )
-    return next(d for d in [device, *devices_of(run), *known] if d in known), None
+    return next(d for d in [*devices_of(run), *known] if d in known) if device is None else device, None
 
 
 def on_device(run: Run, device: int) -> str:
