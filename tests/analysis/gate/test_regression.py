@@ -117,6 +117,16 @@ def test_a_suite_is_gated_test_by_test(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("baseline_runs", "status"), [(1, "warning"), (4, "fail")])
+def test_loops_of_one_process_do_not_prove_a_small_slowdown(tmp_path, baseline_runs, status):
+    def suite(name, seed, kernel):
+        return write_suite(tmp_path / name, seed, tests={"relu": [("Unary", kernel, "{}")]}, loops=12)
+
+    baseline = [suite(f"old{seed}", seed, 10_000) for seed in range(baseline_runs)]
+
+    assert wb.check(suite("new", 9, 10_400), baseline=baseline).outcomes[-1].status == status
+
+
 def test_the_newest_date_of_benchmark_results_is_gated_on_the_one_before(tmp_path):
     def night(number, **levels):
         return [

@@ -16,6 +16,7 @@ from workbench.stats.intervals import FEWEST_REPEATS
 from workbench.units import counted, duration, listed, percent
 
 CHECK = "speed"
+SETTLE = "More baseline runs would settle it."
 # A few ops of any real run stray just past their interval. One whose whole interval is this far out did not.
 CLEAR_RATIO = 1.05
 # Slower ops matter when together they cost this share of the total, and clear ones at a smaller share.
@@ -59,6 +60,8 @@ def _of_suite(
         outcome = Outcome(CHECK, test, "pass", f"Not slower beyond noise: {change}.")
         if test in slower:
             outcome = _failure(test, f"Slower: {change}.", row)
+        elif row["verdict"].iloc[0] == SLOWER:
+            outcome = Outcome(CHECK, test, "warning", f"Perhaps slower: {change}. {SETTLE}")
         pair = [[run for run in side if _has_timed_ops(run)] for side in (old[test], captures)]
         if all(pair) and (test in slower or max(suite.op_count(side[0]) for side in pair) > 1):
             by_op = replace(
@@ -109,7 +112,9 @@ def _outcome(comparison: Comparison, known_slower: bool = False) -> Outcome:
         status, message = "warning", f"{some} That is too little to fail on. {whole}: {change}."
         return replace(_failure(name, message, slower), status=status)
     if total.verdict == INCONCLUSIVE and total.ratio > CLEAR_RATIO and comparison.additive:
-        status, message = "warning", f"Perhaps slower: {change}. More baseline repeats would settle it."
+        status, message = "warning", f"Perhaps slower: {change}. {SETTLE}"
+    elif len(unclear := changes["name"][changes["verdict"] == SLOWER]):
+        status, message = "warning", f"Perhaps slower: {listed(unclear)}. {SETTLE}"
     return Outcome(CHECK, name, status, message)
 
 
@@ -131,9 +136,10 @@ def _ops_matter(slower: pd.DataFrame, comparison: Comparison) -> bool:
 
 
 def _slower_benchmarks(comparison: Comparison) -> pd.DataFrame:
-    """Every benchmark matters. Without repeats behind it, its change has to be clear."""
+    """Every benchmark matters. Without separate runs to show its noise, its change has to be clear."""
     rows = comparison.changes
-    repeated = rows[["n_baseline", "n_candidate"]].max(axis=1) >= FEWEST_REPEATS
+    runs = max(len(side.runs) for side in (comparison.baseline, comparison.candidate))
+    repeated = rows[["n_baseline", "n_candidate"]].max(axis=1).clip(upper=runs) >= FEWEST_REPEATS
     return rows[(rows["verdict"] == SLOWER) & (repeated | _is_clear(rows))]
 
 
