@@ -16,14 +16,15 @@ def test_a_selection_in_the_exported_page_filters_the_other_charts(cli, open_off
         rows = [row | {"OP CODE": row["OP CODE"].replace("SDPAOperation", MARKUP)} for row in rows]
         paths.append(write_report(tmp_path / f"tuned_{tuned}.csv", rows))
 
-    code, _, _ = cli("compare", *paths, "-o", tmp_path / "page.html")
+    code, _, errors = cli("compare", *paths, "-o", tmp_path / "page.html")
+    assert (code, errors) == (0, "")
     page, problems = open_offline(tmp_path / "page.html")
     page.evaluate(AS_SVG)
     chart = page.locator(".chart").first
 
     def shown():
         page.wait_for_timeout(300)
-        return " | ".join(chart.locator("text").all_text_contents())
+        return " | ".join(sorted(chart.locator("text").all_text_contents()))
 
     everything = shown()
     chart.locator("path[aria-label*='region: mlp']").last.click()
@@ -33,7 +34,7 @@ def test_a_selection_in_the_exported_page_filters_the_other_charts(cli, open_off
     chart.locator("path[aria-label*='step: 2× LayerNorm: cores']").last.click()
     layer_norms = shown()
 
-    assert (code, problems) == (0, [])
+    assert problems == []
     assert MARKUP in page.inner_text(".points")
     assert "LayerNorm, ID" in everything
     assert everything.count("Matmul →") == 3

@@ -1,5 +1,7 @@
 """How far a single measurement can move by chance, told from how others like it moved."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 # Fewer changes than this say too little about their own scatter.
@@ -15,6 +17,8 @@ def noise_by_size(changes: np.ndarray, sizes: np.ndarray, wanted: np.ndarray, fl
     """The half-width of the noise at each `wanted` size, from the log ratios of things with these `sizes`."""
     # Twice the ninth decile is 3.3 deviations of normal noise. A decile of few values needs more room.
     reach = min(2 + 95 / len(changes), 3.2)
+    # Among many thousands, that much would still flag dozens by chance. Allow about one.
+    reach = max(reach, NormalDist().inv_cdf(1 - 0.5 / len(changes)) / NormalDist().inv_cdf(0.95))
     order = np.argsort(sizes, kind="stable")
     width = min(len(order), max(NEIGHBOURS, 2 * len(order) // MOST_WINDOWS))
     starts = np.unique(np.linspace(0, len(order) - width, MOST_WINDOWS).astype(int))

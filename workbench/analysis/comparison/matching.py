@@ -184,8 +184,8 @@ def _with_moves(
 def _in_order(pairs: np.ndarray, moved: np.ndarray, left_count: int, right_count: int) -> pd.DataFrame:
     """Between two pairs come the removed ops, and then the added and the moved ones."""
     taken = np.concatenate([pairs, moved])
-    removed = np.setdiff1d(np.arange(left_count), taken[:, 0])
-    added = np.setdiff1d(np.arange(right_count), taken[:, 1])
+    removed = np.delete(np.arange(left_count), taken[:, 0])
+    added = np.delete(np.arange(right_count), taken[:, 1])
     left = np.concatenate([taken[:, 0], np.full(len(added), NONE), removed])
     right = np.concatenate([taken[:, 1], added, np.full(len(removed), NONE)])
     after = np.append(-1, pairs[:, 1])[pairs[:, 0].searchsorted(removed)] + 0.5

@@ -51,7 +51,7 @@ def main_families(rows: pd.DataFrame) -> pd.DataFrame:
     def largest(size: pd.Series) -> pd.Series:
         return size.sort_values(kind="stable").reset_index("family").groupby("replacement")["family"].last()
 
-    replaced = largest(-time["delta"][time["baseline"] > 0])
+    replaced = largest(-time["delta"][time["candidate"] < time["baseline"] / 2])
     became = largest(share[(time["baseline"] == 0) & (share >= TAKES_OVER)]).reindex(replaced.index).dropna()
     family = largest(time["delta"].abs())
     family.update(replaced[became.index])

@@ -45,7 +45,15 @@ def marks(comparison: Comparison, step: pd.Series) -> pd.DataFrame:
             **words.ids(changes),
         }
     )
-    return data.join(figures, on="change").round(2).reset_index(drop=True)
+    data = data.join(figures, on="change")
+    # A merged row stands in the scatter as its mean op.
+    merged = data[data["change"] < 0]
+    means = {"before": merged["baseline"] / merged["ops"], "after": merged["candidate"] / merged["ops"]}
+    label = "the mean of " + merged["ops"].astype("str") + " " + merged["family"]
+    data = data.fillna(means | {"label": label}).assign(
+        change=data["change"].where(data["change"] >= 0, -1 - data.index)
+    )
+    return data.round(2).reset_index(drop=True)
 
 
 def _largest_groups(table: pd.DataFrame, by: str) -> pd.Series:

@@ -139,8 +139,7 @@ def _outline(colour: "alt.Color") -> "alt.Stroke":
 
 def _each_change(base: "alt.Chart") -> "alt.Chart":
     return (
-        base.transform_filter("datum.change >= 0")
-        .transform_aggregate(rows="count()", groupby=["change", *FIGURES])
+        base.transform_aggregate(rows="count()", groupby=["change", *FIGURES])
         .transform_calculate(
             baseline=_time("before"), candidate=_time("after"), time=_time("net", signed=True)
         )
@@ -151,6 +150,7 @@ def _each_change(base: "alt.Chart") -> "alt.Chart":
 def _ranking(base: "alt.Chart", pick: "alt.Parameter", colour: "alt.Color", rows: int) -> "alt.LayerChart":
     top = (
         _each_change(base)
+        .transform_filter("isValid(datum.net)")
         .transform_calculate(size="abs(datum.net)")
         .transform_window(rank="row_number()", sort=[{"field": "size", "order": "descending"}])
         .transform_filter(f"datum.rank <= {RANKED}")

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from workbench.analysis.comparison import Comparison
-from workbench.analysis.comparison.sides import PROCESSORS
 from workbench.analysis.comparison.themes import NO_CAUSE, QUIET, REPLACED, label, themes
 from workbench.analysis.comparison.verdicts import ADDED, FASTER, REMOVED, SLOWER
 from workbench.errors import NothingToShow
@@ -12,17 +11,13 @@ from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
 from workbench.views.compare import words
 from workbench.views.compare.opening import tally
+from workbench.views.ops.detail import PROCESSORS
 from workbench.views.view import View
 
 MOST_BARS, LISTED = 12, 200
 RESTRUCTURED = {REPLACED: "ops replaced", ADDED: "ops added", REMOVED: "ops removed"}
 PART_NAMES = {
-    "brisc_ns": "BRISC (data movement)",
-    "ncrisc_ns": "NCRISC (data movement)",
-    "trisc0_ns": "TRISC0 (unpack)",
-    "trisc1_ns": "TRISC1 (math)",
-    "trisc2_ns": "TRISC2 (pack)",
-    "erisc_ns": "ERISC (Ethernet)",
+    **PROCESSORS,
     "dispatch_ns": "Dispatch",
     "gap_ns": "Gaps between ops",
     "stall_ns": "Waits over 10 ms (compilation or host)",
@@ -84,7 +79,7 @@ def processors(comparison: Comparison) -> View:
     if table.empty:
         raise NothingToShow("The runs have no processor times or gaps. The profiler's ops report has both.")
     sentences = []
-    if len(own := table[table.index.isin(PROCESSORS)]):
+    if len(own := table[table.index.isin(list(PROCESSORS))]):
         top = own["delta"].abs().idxmax()
         alike = len(own) > 1 and (own["delta"] - own["delta"][top]).abs().max() <= 0.1 * abs(
             own["delta"][top]
