@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -205,6 +206,23 @@ def test_a_bad_jobs_file_is_refused_before_anything_runs(cli, tmp_path, document
     code, _, error = cli("batch", tmp_path / "jobs.yaml")
     assert (code, (tmp_path / "reports").exists()) == (2, False)
     assert cause in error
+
+
+def test_a_scheduler_that_does_not_answer_is_bad_usage(cli, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(running, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        code, _, error = cli("batch", write_batch(tmp_path, ["works"]), "--scheduler", address)
+    assert code == 2
+    assert f"No dask scheduler answers at {address}" in error
+
+
+def test_a_worker_without_the_folders_says_what_to_share(tmp_path):
+    assert "same paths" in running.supervise(
+        {"output": str(tmp_path / "a.html")}, str(tmp_path / "absent"), 1
+    )
 
 
 def test_a_scheduler_needs_the_extra(cli, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.analysis.history.blame import OPS_COLUMNS, ops_behind
 from workbench.analysis.history.series import KEY, Series, run_table, series_of
+from workbench.analysis.history.states import NO_LONGER_RUN, identity, ratio, state_table
 from workbench.analysis.history.tracking import in_order, tracked
 from workbench.errors import WorkbenchError
 from workbench.model import Run
@@ -17,7 +18,6 @@ from workbench.stats.levels import Shift, Step
 
 SLOWER, FASTER = "slower", "faster"
 STANDING, PARTLY_UNDONE, UNDONE, UNCONFIRMED = "standing", "partly undone", "undone", "unconfirmed"
-TOO_FEW, NO_LONGER_RUN = "too few runs", "no longer run"
 CLEAR, LIKELY = "clear", "likely"
 # A step is clear when it is this sure and this many widths of the noise, or when this many series share it.
 CLEAR_CHANCE, CLEAR_WIDTHS, CLEAR_SERIES = 0.95, 4, 3
@@ -28,6 +28,8 @@ MOST_BLAMED = 25
 
 SHIFT = ["series", *KEY, "verdict", "before", "after", "ratio", "size", "first_bad_run", "last_good_run"]
 STEP = [*SHIFT, "place", "status", "remaining", "undone_run", "chance", "noise_widths", "from_run", "to_run"]
+EVENT = ["event", "regression", "verdict", "status", "confidence", "series", "ratio", "slower", "faster"]
+EVENT += ["impact", "kept", "last_good_run", "first_bad_run", "from_run", "to_run", "undone_run", "remark"]
 NEWEST = [*SHIFT, "place", "status", "runs", "noise_widths"]
 
 
@@ -104,8 +106,7 @@ class History:
     @cached_property
     def states(self) -> pd.DataFrame:
         """A row per series, the furthest from its best level first."""
-        table = pd.DataFrame([self._state(each) for each in self.series.values()], columns=STATE)
-        return table.sort_values("loss", ascending=False, kind="stable", ignore_index=True)
+        return state_table(self.series.values(), self.ended)
 
     @cached_property
     def creep(self) -> pd.DataFrame:
@@ -162,62 +163,6 @@ class History:
         if len(steps) >= max(CLEAR_SERIES + 1, len(self.series) / 2):
             yield "Most series moved together: check the machine and dependencies too."
 
-    def _state(self, series: Series) -> dict[str, Any]:
-        row = _identity(series) | {"runs": len(series.runs), "latest": series.values[-1], "status": TOO_FEW}
-        if not (trend := series.trend):
-            return row
-        best = trend.from_best
-        standing = any(series.is_worse(step.size) and step.remaining for step in trend.steps)
-        reasons = {
-            NO_LONGER_RUN: series.name in self.ended,
-            "newest runs slower": trend.newest and series.is_worse(trend.newest.size),
-            "regressed": standing and best.size,
-            "creeping": trend.creep,
-            "improved": any(step.remaining for step in trend.steps),
-            "steady": True,
-        }
-        return row | {
-            "status": next(status for status, applies in reasons.items() if applies),
-            "level": best.after,
-            "best": best.before,
-            "ratio": _ratio(best.before, best.after),
-            "loss": abs(best.size),
-            "best_run": series.runs[best.start],
-            "creep_ratio": np.exp(trend.creep) if trend.creep else np.nan,
-            "noise": trend.noise,
-            "steps": len(trend.steps),
-            "spikes": int(trend.spikes.sum()),
-        }
-
-
-EVENT = [
-    "event",
-    "regression",
-    "verdict",
-    "status",
-    "confidence",
-    "series",
-    "ratio",
-    "slower",
-    "faster",
-    "impact",
-]
-EVENT += ["kept", "last_good_run", "first_bad_run", "from_run", "to_run", "undone_run", "remark"]
-STATE = [
-    "series",
-    *KEY,
-    "higher_is_better",
-    "status",
-    "runs",
-    "latest",
-    "level",
-    "best",
-    "ratio",
-    "loss",
-    "best_run",
-]
-STATE += ["creep_ratio", "noise", "steps", "spikes"]
-
 
 def history_of(runs: Run | Sequence[Run]) -> History:
     """The findings in runs of any format. Every view asks, so the last few answers are kept."""
@@ -241,20 +186,12 @@ def _is_damaged(run: Run) -> bool:
     return any(getattr(note, "fault", None) in ("no_device_data", "lost_markers") for note in run.notes)
 
 
-def _identity(series: Series) -> dict[str, Any]:
-    return {"series": series.name} | {key: getattr(series, key) for key in (*KEY, "higher_is_better")}
-
-
-def _ratio(before: float, after: float) -> float:
-    return after / before if before > 0 and after >= 0 else np.nan
-
-
 def _shift(series: Series, shift: Shift) -> dict[str, Any]:
-    return _identity(series) | {
+    return identity(series) | {
         "verdict": SLOWER if series.is_worse(shift.size) else FASTER,
         "before": shift.before,
         "after": shift.after,
-        "ratio": _ratio(shift.before, shift.after),
+        "ratio": ratio(shift.before, shift.after),
         "size": shift.size,
         "place": shift.start,
         "first_bad_run": series.runs[shift.start],

@@ -30,7 +30,8 @@ def event_chart(history: History) -> "alt.Chart":
     data = pd.DataFrame(
         {
             "event": steps["event"].map(names),
-            "change": np.expm1(steps["size"].clip(-50, 50)),
+            "change": np.expm1(steps["size"].clip(-50, 50)).abs()
+            * np.where(steps["verdict"] == SLOWER, 1, -1),
             "step": list(map(words.moved, steps.itertuples())),
             "verdict": steps["verdict"],
             "status": steps["status"],
@@ -54,7 +55,7 @@ def event_chart(history: History) -> "alt.Chart":
         .encode(
             x=alt.X(
                 "change:Q",
-                title="Change in each series",
+                title="Change in each series: better (−) or worse (+)",
                 scale=alt.Scale(type="symlog", constant=0.03, domain=[1.3 * low, 1.3 * high], nice=False),
                 axis=alt.Axis(format="+,.0%", values=ticks, labelOverlap="greedy", labelFlush=False),
             ),

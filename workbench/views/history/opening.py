@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workbench.analysis.history import History, history_of
-from workbench.analysis.history.findings import CLEAR, PARTLY_UNDONE, SLOWER, TOO_FEW, UNDONE
+from workbench.analysis.history.findings import CLEAR, PARTLY_UNDONE, SLOWER, UNDONE
+from workbench.analysis.history.states import TOO_FEW
 from workbench.model import Run
 from workbench.readers import SYNTHETIC
 from workbench.units import counted, listed, percent

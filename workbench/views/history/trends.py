@@ -23,8 +23,9 @@ def trends(runs: Sequence[Run], *, top: int = 8) -> View:
     if names.empty:
         raise NothingToShow("There are no steps to draw.")
     finding = (
-        "The series that moved most in each of the first events. Dots are runs, the line is the level, and "
-        "an upright line is a step, dashed if it was undone. Point at one for its commit."
+        "The series that moved most in each of the first events. The black line is the level, and an upright "
+        "line is a step, dashed if it was undone. Point at one for its commit. "
+        "Far spikes are drawn at the edge."
     )
     return View(
         "What do the leading events look like?", finding, None, lambda: drawing.panels(history, names)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.history import History
-from workbench.analysis.history.findings import SLOWER, TOO_FEW
+from workbench.analysis.history.findings import SLOWER
+from workbench.analysis.history.states import TOO_FEW
 from workbench.errors import NothingToShow
 from workbench.stats.steps import LEAST_POINTS
 from workbench.units import MISSING, counted, duration, listed, percent
