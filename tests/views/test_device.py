@@ -77,6 +77,7 @@ def test_a_commands_time_starts_when_it_arrives(demo):
 def test_the_planted_straggler_is_named(demo):
     assert views.imbalance(demo).table.loc[0, ["op", "last_core"]].tolist() == ["Op 4", "(7, 3)"]
     assert views.core_grid(demo, row=3).table.loc[0, ["core_x", "core_y"]].tolist() == [7, 3]
+    assert views.op_timeline(demo).title == "What happens in Op 9?"
     assert "on (7, 3) in Op 4" in views.core_timeline(demo, row=3).finding
 
 
@@ -116,6 +117,13 @@ def test_a_crowded_timeline_keeps_its_longest_zones_and_says_so(tmp_path):
     ]
     assert "8,993 zones are drawn as" in view.notes[0]
     assert views.core_timeline(run, time_range=(0, 2000)).notes == []
+
+
+def test_the_longest_custom_zone_is_drawn_whichever_core_it_is_on(tmp_path):
+    rows = [launch(100, 1000 + x, core=(x, 1)) for x in range(1, 10)]
+    run = log_of(tmp_path, *rows, zone("slow", 200, 900, core=(2, 1)), zone("quick", 200, 210, core=(3, 1)))
+    assert {"slow", "quick"} & set(views.core_timeline(run).chart.data["zone"]) == {"slow"}
+    assert "quick" in set(views.core_timeline(run, core="3,1").chart.data["zone"])
 
 
 def test_the_dispatch_lanes_are_on_top(demo):

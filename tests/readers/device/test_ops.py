@@ -80,6 +80,11 @@ def test_a_trace_only_log_has_an_op_for_each_replay(tmp_path):
     assert log_of(tmp_path, *rows).ops[["op", "kernel_ns"]].to_numpy().tolist() == [["Trace 0", 80]] * 2
 
 
+def test_an_unknown_processor_counts_too(tmp_path):
+    ops = log_of(tmp_path, launch(100, 200), launch(110, 260, risc="VPU_3")).ops
+    assert ops[["kernel_ns", "last_risc"]].to_numpy().tolist() == [[160, "VPU_3"]]
+
+
 def test_a_users_zone_named_like_a_kernel_is_no_launch(tmp_path):
     run = log_of(tmp_path, launch(100, 200), zone("MY-KERNEL", 110, 150), zone("inner", 120, 130))
     assert run.ops["kernel_ns"].tolist() == [100]

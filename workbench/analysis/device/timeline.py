@@ -17,7 +17,7 @@ NOTABLE_WAIT_NS = 200
 
 @dataclass(frozen=True)
 class Lanes:
-    """`lanes` has `label` and `group` (dispatch, cores or processors), top first. `marks` point into it."""
+    """`lanes` has `label`, `group` (dispatch, cores or processors) and `core_y`, top first."""
 
     lanes: pd.DataFrame
     marks: pd.DataFrame
@@ -26,7 +26,7 @@ class Lanes:
 def in_detail(
     zones: pd.DataFrame, spans: pd.DataFrame, core: tuple[int, int] | None
 ) -> tuple[pd.DataFrame, bool]:
-    """The workers' zones on `core`, or else on the latest cores; and whether that leaves any core out."""
+    """The workers' zones on `core`, or else on the latest cores; and whether any core is left out."""
     working = (zones["role"] == "worker").to_numpy()
     place = zones["core_x"] * 2**32 + zones["core_y"]
     detailed = places = place[working].unique()
@@ -34,10 +34,12 @@ def in_detail(
         detailed = [core[0] * 2**32 + core[1]]
     elif len(places) > DETAILED_UP_TO and len(spans):
         latest = by_core(spans).nlargest(DETAILED_OF_MANY, ["last_in_ops", "kernel_ns"])
-        detailed = latest["core_x"] * 2**32 + latest["core_y"]
+        # Firmware and kernel are the outer two levels.
+        own = zones["duration_ns"][working & (zones["depth"] > 1)].nlargest(1).index
+        detailed = [*(latest["core_x"] * 2**32 + latest["core_y"]), *place[own]]
     elif len(places) > DETAILED_UP_TO:
         detailed = (
-            zones["duration_ns"][working].groupby(place[working]).sum().nlargest(DETAILED_OF_MANY).index
+            zones["duration_ns"][working].groupby(place[working]).max().nlargest(DETAILED_OF_MANY).index
         )
     return zones[working & place.isin(detailed)], not np.isin(places, detailed).all()
 
@@ -51,7 +53,7 @@ def lay_out(shown: pd.DataFrame, spans: pd.DataFrame, origin: int, ns_per_cycle:
         whole = {
             "group": 1,
             "kind": KERNEL,
-            "zone": "the kernel span",
+            "zone": "kernel span",
             "depth": 0,
             "role": "worker",
             "risc": "",
@@ -71,7 +73,7 @@ def lay_out(shown: pd.DataFrame, spans: pd.DataFrame, origin: int, ns_per_cycle:
         duration_ns=marks["end_ns"] - marks["start_ns"], kind=marks["kind"].astype("category")
     )
     group = lanes["group"].map({0: "dispatch", 1: "cores", 2: "processors"})
-    return Lanes(pd.DataFrame({"label": label, "group": group}), marks.reset_index(drop=True))
+    return Lanes(lanes[["core_y"]].assign(label=label, group=group), marks.reset_index(drop=True))
 
 
 def _kinds(zones: pd.DataFrame) -> pd.Series:
@@ -100,7 +102,7 @@ def split_at_arrivals(zones: pd.DataFrame, commands: pd.DataFrame) -> pd.DataFra
 
 
 def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:
-    """At most about `budget` marks. The longest stay as they are; neighbours among the rest are merged.
+    """At most about `budget` marks. The longest of each kind stay; neighbours among the rest are merged.
 
     A merged mark has the name and length of its longest zone, the number of `zones` in it, and the `filled`
     share of its width.
@@ -110,7 +112,10 @@ def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:
         return marks
     start, end, length = (marks[column].to_numpy() for column in ("start_ns", "end_ns", "duration_ns"))
     order = np.argsort(-length)
-    kept, rest = order[: budget // 4], order[budget // 4 :]
+    # By kind, or waits and firmware would crowd out the longest of the kernels' own zones.
+    kind = pd.Series(marks["kind"].cat.codes.to_numpy()[order])
+    is_long = (kind.groupby(kind).cumcount() < budget // 4 // kind.nunique()).to_numpy()
+    kept, rest = order[is_long], order[~is_long]
     track, tracks = pd.factorize(
         marks["lane"].to_numpy()[rest] * 64 + marks["kind"].cat.codes.to_numpy()[rest]
     )

@@ -33,7 +33,9 @@ def classify(raw: pl.DataFrame, *, has_types: bool) -> pl.DataFrame:
     labels = raw.select("command", risc=risc, kind=kind, zone=zone)
 
     kind, zone, said = pl.col("kind"), pl.col("zone"), pl.col("command")
-    part = zone.str.to_uppercase().str.extract(LAUNCH_ZONE)
+    # A processor that is new to us still names its launches after itself.
+    own = zone.str.to_uppercase().str.strip_prefix(pl.col("risc").str.replace(r"_\d+$", ""))
+    part = pl.coalesce(zone.str.to_uppercase().str.extract(LAUNCH_ZONE), own.str.extract("^-(FW|KERNEL)$"))
     in_name = pl.when(zone.str.starts_with("CQ-DISPATCH")).then(zone)
     return labels.select(
         pl.col("risc").fill_null(""),

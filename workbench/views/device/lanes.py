@@ -1,11 +1,9 @@
 """A timeline of one chip: dispatch on top, then the cores and their processors."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import pandas as pd
 
 from workbench.analysis.device import timeline, within_window
@@ -13,23 +11,12 @@ from workbench.analysis.device.timeline import Lanes, lay_out, thinned
 from workbench.errors import NothingToShow, WorkbenchError
 from workbench.model import Run
 from workbench.units import counted, duration
-from workbench.views import charts
-from workbench.views.charts import MARK_BUDGET, PICK, ZOOM, alt
-from workbench.views.device.subject import devices_of, focus, logged, on_device
+from workbench.views.charts import MARK_BUDGET
+from workbench.views.device.lane_chart import lane_chart
+from workbench.views.device.subject import devices_of, focus, logged, on_device, timed_ops
 from workbench.views.view import View
 
 LATEST = "latest"
-COLOURS = {
-    timeline.COMMAND: charts.PURPLE,
-    timeline.NO_COMMAND: "#f7e3b5",
-    timeline.GO_WAIT: "#ecd3e1",
-    timeline.PREFETCH: charts.GREY,
-    timeline.FIRMWARE: "#d5d5d5",
-    timeline.KERNEL: charts.SKY,
-}
-ZONE_COLOURS = [charts.ORANGE, charts.GREEN, charts.BLUE, charts.YELLOW]
-LANE_PX, CORES_PX, HEADING_PX, INSET_PX = 18, 360, 24, 3
-HEADINGS = {"dispatch": "Dispatch", "cores": "Every core", "processors": "Processors"}
 LONGEST_ROWS = 100
 
 # Zooming redraws the same lanes again and again.
@@ -63,13 +50,13 @@ def core_timeline(
     if marks.empty:
         raise NothingToShow("No zone runs in this range of time.")
     drawn = _described(run, thinned(marks, MARK_BUDGET), laid)
-    single = drawn[(drawn["zones"] == 1) & (drawn["kind"] != timeline.FIRMWARE)]
-    table = (single if len(single) else drawn).nlargest(LONGEST_ROWS, "duration_ns")
-    working = table[table["group"] != "dispatch"]
-    longest = (working if len(working) else table).iloc[0]
+    single = drawn[drawn["zones"] == 1]
+    work = single[(single["group"] != "dispatch") & (single["kind"] != timeline.FIRMWARE)]
+    table = next(rows for rows in (work, single, drawn) if len(rows)).nlargest(LONGEST_ROWS, "duration_ns")
+    longest = table.iloc[0]
     place = f"{longest['on']}{on_device(run, device)}"
     finding = (
-        f"The longest stretch of work is {longest['zone']} on {place}"
+        f"The longest stretch is the {longest['zone']} on {place}"
         + (f" in {longest['op']}" if pd.notna(longest["op"]) else "")
         + f": {duration(longest['duration_ns'])}, starting at {duration(longest['start_ns'])}. "
         "Scroll to zoom and drag to pan."
@@ -77,19 +64,32 @@ def core_timeline(
     notes = []
     if len(drawn) < len(marks):
         notes.append(
-            f"{counted(len(marks), 'zone')} are drawn as {len(drawn):,} marks. The {MARK_BUDGET // 4:,} "
-            "longest are exact; neighbours among the rest are merged, and paler where they fill less."
+            f"{counted(len(marks), 'zone')} are drawn as {len(drawn):,} marks. The longest of each colour "
+            "are exact; neighbours among the rest are merged, and paler where they fill less."
         )
     if (laid.lanes["group"] == "cores").any() and core == LATEST:
-        notes.append("Processors are drawn for the cores that most often finish last; `core` picks another.")
+        notes.append(
+            "Processors are drawn for the cores that most often finish last, and the one with the longest "
+            "custom zone. The option core picks another."
+        )
     columns = ["zone", "on", "op", "start_ns", "duration_ns", "row"]
     return View(
-        "When does each core and processor work?",
+        "When does each core and processor work?" if op is None else f"What happens in {op['op'].iloc[0]}?",
         finding,
         table[columns].reset_index(drop=True),
-        lambda: _chart(drawn, laid.lanes, span),
+        lambda: lane_chart(drawn, laid.lanes, span),
         notes,
     )
+
+
+def op_timeline(run: Run, *, row: int | None = None, core: str = LATEST) -> View:
+    """The timeline of one op, by default the longest."""
+    if row is None:
+        ops = timed_ops(run)
+        if len(ops) == 1:
+            raise NothingToShow("There is only one op, so the timeline above is that op's.")
+        row = int(ops.loc[ops["kernel_ns"].fillna(0).idxmax(), "row"])
+    return core_timeline(run, row=row, core=core)
 
 
 def _position(run: Run, device: int, core: str) -> tuple[int, int] | None:
@@ -140,64 +140,3 @@ def _described(run: Run, marks: pd.DataFrame, laid: Lanes) -> pd.DataFrame:
     lanes = laid.lanes.iloc[marks["lane"]]
     names = run.meta["whole_run"].ops.set_index("row")["op"]
     return marks.assign(on=lanes["label"].array, group=lanes["group"].array, op=marks["row"].map(names))
-
-
-def _chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) -> "alt.Chart":
-    is_core = lanes["group"] == "cores"
-    core_px = float(np.clip(CORES_PX // max(is_core.sum(), 1), 3, LANE_PX))
-    height = pd.Series(np.where(is_core, core_px, LANE_PX))
-    opens = ~lanes["group"].duplicated()
-    bottom = (height + opens * HEADING_PX).cumsum()
-    top, total = bottom - height, float(bottom.iloc[-1]) + 4
-    labelled = ~is_core | (lanes.groupby("group").cumcount() % int(np.ceil(14 / core_px)) == 0)
-    labels = pd.concat([lanes["label"][labelled], lanes["group"].map(HEADINGS)[opens]])
-    places = [*(top + height / 2)[labelled], *(top - 10)[opens]]
-    axis = alt.Axis(
-        values=places,
-        # JSON is a literal in Vega's expressions too, so a processor's name stays text.
-        labelExpr=f"{json.dumps(labels.tolist())}[indexof({json.dumps(places)}, datum.value)]",
-        labelFontWeight=alt.expr(
-            f"indexof({json.dumps(places[-int(opens.sum()) :])}, datum.value) < 0 ? 400 : 700"
-        ),
-        labelFontSize=11,
-        labelOverlap=False,
-        ticks=False,
-        grid=False,
-        labelPadding=6,
-    )
-
-    marks = marks.sort_values("depth", kind="stable")
-    lane = marks["lane"].to_numpy()
-    data = marks[["zone", "on", "op", "row", "zones"]].assign(
-        kind=marks["kind"].astype("str"),
-        start_ns=marks["start_ns"].round(1),
-        end_ns=marks["end_ns"].round(1),
-        time=marks["duration_ns"].map(duration),
-        y=top.to_numpy()[lane] + INSET_PX * marks["depth"].clip(upper=4),
-        y2=bottom.to_numpy()[lane] - np.where(height.to_numpy()[lane] > 8, 2, 1),
-        filled=(0.3 + 0.7 * marks["filled"]).round(1),
-    )
-    named = [kind for kind in data["kind"].unique() if kind not in (*COLOURS, timeline.OTHER)]
-    colours = COLOURS | dict(zip(sorted(named), ZONE_COLOURS, strict=False)) | {timeline.OTHER: charts.INK}
-    colour = charts.colours("kind", colours, data)
-    y = alt.Y("y:Q", scale=alt.Scale(domain=[total, 0], nice=False), axis=axis, title=None)
-    scale = alt.Scale(domain=[float(end) for end in span], nice=False)
-    return (
-        # The outline keeps a zone that is narrower than a pixel in sight.
-        alt.Chart(data, width=charts.WIDTH - 20, height=total)
-        .mark_rect(clip=True, strokeWidth=0.4)
-        .encode(
-            x=alt.X("start_ns:Q", title="Time on this chip's clock", axis=charts.time_axis(), scale=scale),
-            x2="end_ns:Q",
-            y=y,
-            y2="y2:Q",
-            color=colour.legend(columns=5, symbolOpacity=1),
-            stroke=alt.Stroke("kind:N", scale=colour["scale"], title=None),
-            opacity=alt.Opacity("filled:Q", scale=None),
-            tooltip=["zone:N", "on:N", "op:N", "time:N", "zones:Q"],
-        )
-        .add_params(
-            alt.selection_interval(name=ZOOM, bind="scales", encodings=["x"]),
-            alt.selection_point(name=PICK, fields=["row"]),
-        )
-    )

@@ -93,9 +93,9 @@ def counters(run: Run) -> View:
     named = table.assign(name=table["event"] + " on " + table["processor"])
     if "total_ns" in table:
         top = named.dropna(subset="total_ns").head(MOST_BARS)
-        totals = (f"{row.name} {duration(row.total_ns)}" for row in top.head(3).itertuples())
+        totals = (f"{duration(row.total_ns)} in {row.name}" for row in top.head(3).itertuples())
         label = "Total, summed over cores"
-        finding = f"Summed over cores, the zone totals are {listed(totals)}."
+        finding = f"Summed over cores, the zone totals come to {listed(totals)}."
         return View(title, finding, table, lambda: charts.ranked_bars(top, "name", "total_ns", title=label))
     if "of_cycles_share" in table:
         top = named.dropna(subset="of_cycles_share").head(MOST_BARS)
