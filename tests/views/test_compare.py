@@ -91,6 +91,14 @@ def test_variants_are_ranked_and_a_near_tie_is_said():
     assert chart_spec(view.chart)["vconcat"]
 
 
+def test_ops_timed_on_one_side_each_feed_no_chart():
+    comparison = wb.compare(timed([1, np.nan]), timed([np.nan, 1]))
+
+    assert "No op is timed on both sides" in views.overview(comparison).finding
+    with pytest.raises(NothingToShow, match="Nothing was timed"):
+        views.rollup(comparison)
+
+
 def test_a_view_of_ops_says_what_it_needs():
     with pytest.raises(NothingToShow, match="two ops reports"):
         views.waterfall(wb.compare(table_of({"a": 1}), table_of({"a": 2})))

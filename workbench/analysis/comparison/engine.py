@@ -1,6 +1,7 @@
 """From two sides to a comparison: pair their rows, gather the samples, judge."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def compare(
     """
     if window not in ("auto", "all"):
         raise WorkbenchError(f"Unknown window {window!r}. Use 'auto' or 'all'.")
-    if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold < 1):
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold < 1):
         raise WorkbenchError(
             f"The threshold is a share from 0 up to 1, such as 0.05 for 5%, not {threshold!r}."
         )
@@ -106,6 +107,14 @@ def _comparable(old: list[Run], new: list[Run], by: str | None) -> tuple[list[Ru
         examples = listed(f"{run.name} ({KIND_NAMES[kind]})" for kind, run in kinds.items())
         raise WorkbenchError(f"Cannot compare different kinds of data: {examples}. Give two of one kind.")
     if "sweep" in kinds:
+        before, after = (
+            {name for run in side for name in run.cases["sweep"].unique()} for side in (old, new)
+        )
+        if before and after and not before & after:
+            raise WorkbenchError(
+                f"The sweeps have no case in common. One is of {listed(sorted(before), 3)}; "
+                f"the other is of {listed(sorted(after), 3)}."
+            )
         return old, [sweep.with_baseline_names(old, run) for run in new]
     return old, new
 

@@ -13,7 +13,6 @@ from workbench.views.view import View
 def waterfall(comparison: Comparison) -> View:
     """The steps from one total to the other, which add up exactly, and the ops behind them."""
     words.need_ops(comparison)
-    words.need_rows(comparison)
     steps, step_of_row = waterfall_steps(comparison)
     total = comparison.total
     gains, losses = (steps["verdict"].isin(verdicts) for verdicts in (GAINS, LOSSES))

@@ -15,6 +15,7 @@ from workbench.units import MISSING, duration, percent
 def need_ops(comparison: Comparison) -> None:
     if not comparison.has_ops:
         raise NothingToShow("This takes two ops reports or device logs, compared op by op.")
+    need_rows(comparison)
 
 
 def need_rows(comparison: Comparison) -> None:
@@ -57,7 +58,7 @@ def briefly(changed: str, most: int = 3) -> str:
 def metric_words(comparison: Comparison) -> str:
     if "metric" in comparison.table and comparison.table["metric"].nunique() > 1:
         return "all metrics"
-    words = comparison.metric.replace("_ns", "_time").replace("_", " ")
+    words = (comparison.metric or "the value").replace("_ns", "_time").replace("_", " ")
     return words.replace("fw ", "firmware ").replace("per iter time", "time per iteration")
 
 
