@@ -11,6 +11,7 @@ from tests.benchmarks.harness import Result, Timing, python
 from tests.live_lab import open_explorer, serving
 
 TARGET = 0.25
+SCALES = (1, 10)
 LOAD = """
 import sys, time, workbench as wb
 wb.load
@@ -55,7 +56,7 @@ def open_tab(page, name):
 
 
 def filter_changes(page):
-    """Each change is to a value not seen before, and the first keeps nearly every op."""
+    """The changes keep 86%, 43%, 43% and all of the ops. No view is remembered from one to the next."""
     changes = [("category", "Compute"), ("op", "MatmulDeviceOperation"), ("category", "all"), ("op", "all")]
     for tab in ("By op", "Timeline", "Overview"):
         open_tab(page, tab)
@@ -90,11 +91,11 @@ def measured(browser, source, table, size, actions, target):
         page.close()
 
 
-def run(scratch, scales=(1, 10)):
+def run(scratch):
     results = []
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        for scale in scales:
+        for scale in SCALES:
             ops, markers, target = 10_000 * scale, 100_000 * scale, TARGET if scale == 10 else None
             report = large_report(scratch / "ops.csv", ops)
             results += measured(browser, report, "ops", f"{ops:,} ops", filter_changes, target)

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from data.generators.ops import Op, _described, model_rows, write_report
+from data.generators.ops import model_rows, write_report
+from tests.builders import op
+from tests.device_logs import launch, write_log
 from workbench.files import asset
 from workbench.views import ops as ops_views
 from workbench.views.view import Tab, View
@@ -26,7 +28,7 @@ def pick(explorer, name, action="open"):
 
 
 def set_filter(explorer, name, value):
-    explorer._filters.controls[name].value = value
+    explorer._filters.controls[name].value = (value,)
 
 
 def open_tab(explorer, label):
@@ -39,13 +41,7 @@ def opened_op(explorer):
 
 def small_report(path, **microseconds):
     """An op of each name with that kernel time. The first is on line 2."""
-    shape = (1, 1, 32, 32)
-    rows = [
-        _described(Op(name, 0, (shape,), shape))
-        | {"DEVICE ID": 0, "GLOBAL CALL COUNT": call, "DEVICE KERNEL DURATION [ns]": time * 1000}
-        for call, (name, time) in enumerate(microseconds.items(), 1)
-    ]
-    return write_report(path, rows)
+    return write_report(path, [op(name, 1000 * time) for name, time in microseconds.items()])
 
 
 def reproduced(explorer, monkeypatch):
@@ -105,8 +101,8 @@ def test_filters_that_no_op_passes_say_so_and_can_be_undone(model):
     set_filter(model, "op", "SoftmaxDeviceOperation")
     assert "No op passes the filters" in model._main.words.value
 
-    model._filters.controls["region"].index = 0
-    assert len(model.selection) == 2
+    set_filter(model, "region", None)
+    assert (len(model.selection), model._filters.controls["region"].label) == (2, "all")
 
 
 def test_a_new_view_is_a_tab_computed_once_and_its_failure_stays_in_the_panel(tmp_path, monkeypatch):
@@ -129,7 +125,7 @@ def test_a_new_view_is_a_tab_computed_once_and_its_failure_stays_in_the_panel(tm
         open_tab(explorer, label)
     assert "ZeroDivisionError" in explorer._main.words.value
     open_tab(explorer, "Count")
-    explorer._main.controls.children[0].value = 2
+    explorer._main.controls.children[0].index = 1
 
     assert (explorer.view.finding, calls) == ("4 ops.", [1, 2])
 
@@ -187,8 +183,8 @@ def test_zooming_fetches_the_ops_of_the_range_without_the_file(tmp_path):
     open_tab(explorer, "Timeline")
 
     def marks():
-        (rows,) = json.loads(explorer._main.chart.drawing["chart"])["tables"].values()
-        return pd.DataFrame(rows)
+        (table,) = json.loads(explorer._main.chart.drawing["chart"])["tables"].values()
+        return pd.DataFrame(**table)
 
     assert marks()["calls"].max() > 1
     send(explorer._main.chart, zoom={"start_ms": [0.1, 0.5]})
@@ -269,7 +265,30 @@ def test_every_tab_of_every_kind_of_demo_data_draws_and_is_reproduced(monkeypatc
             assert "wb-error" not in explorer._main.words.value + explorer._main.status.value
 
 
-def test_on_which_cores_is_this_op_slow(shared):
+def test_from_the_op_that_got_slower_to_the_core_that_holds_it_up(tmp_path):
+    for name, slow_core_ns in (("before", 1_000), ("after", 5_000)):
+        report = [
+            op("Matmul", 2_000, GLOBAL_CALL_COUNT=1024),
+            op("Softmax", slow_core_ns, GLOBAL_CALL_COUNT=2048),
+        ]
+        write_report(tmp_path / name / "ops_perf_results.csv", report)
+        write_log(
+            tmp_path / name,
+            launch(100, 2_100, call=1024),
+            launch(3_000, 4_000, call=2048),
+            launch(3_000, 3_000 + slow_core_ns, call=2048, core=(2, 1)),
+        )
+    explorer = wb.explore("before", "after")
+    pick(explorer, "before/ops_perf_results", "baseline")
+    pick(explorer, "after/ops_perf_results", "candidate")
+    send(explorer._main.table, click=0)
+    explorer._op.panel.tabs.value = "Core grid"
+
+    assert explorer._op.panel.tabs.options == ("Op", "Core timeline", "Core grid")
+    assert opened_op(explorer).table[["core_x", "kernel_ns"]].to_numpy().tolist() == [[2, 5_000], [1, 1_000]]
+
+
+def test_an_op_of_a_public_device_log_opens_on_its_cores(shared):
     explorer = wb.explore(shared / "device" / "genA_2023" / "grayskull_new_header.csv")
     send(explorer._main.table, click=0)
     explorer._op.panel.tabs.value = "Core grid"

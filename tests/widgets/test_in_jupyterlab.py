@@ -60,6 +60,7 @@ def test_pick_filter_click_zoom_compare_and_export(tmp_path, browser, open_offli
         redrawn_by(lambda: page.select_option(".wb-filters .wb-op select", label="SDPAOperation"))
         shows(main, "1 op takes 305.0 µs")
         expect(op).to_be_hidden()
+        expect(page.locator(".wb-window select")).to_have_value("steady state")
         redrawn_by(main.get_by_role("button", name="Timeline").click)
         click_mark(COMPUTE)
         shows(op, "It takes 305.0 µs")

@@ -41,7 +41,7 @@ def write_working_copy(folder: Path, paths: Sequence[str], arch: str | None) -> 
     tagged = {tag: cell for cell in notebook.cells for tag in cell.metadata.get("tags", [])}
     # The kernel works in the notebook's folder.
     inputs = list(paths) if folder.resolve() == Path.cwd() else [str(Path(p).absolute()) for p in paths]
-    for name, value in (("paths", inputs), ("arch", arch)):
+    for name, value in (("arch", arch), ("paths", inputs)):
         if value:
             cell = tagged["parameters"]
             cell.source = cell.source.replace(f"{name} = None", f"{name} = {value!r}", 1)

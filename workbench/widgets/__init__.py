@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.files import PathLike, asset
-from workbench.widgets.chart import draw_cells_offline
 from workbench.widgets.explorer import Explorer
 
 
@@ -14,7 +13,6 @@ def explore(*paths: PathLike | Sequence[PathLike] | None, arch: str | None = Non
 
     `arch` names the chip where the files do not. A path that cannot be read is reported in the widget.
     """
-    draw_cells_offline()
     lists = ([each] if isinstance(each, str | os.PathLike) else each or [] for each in paths)
     given = [path for each in lists for path in each]
     return Explorer(given or [*_demo_folders()], arch)

@@ -14,7 +14,6 @@ import traitlets
 
 from workbench.reports.vega import vega_bundle
 from workbench.views.charts import ZOOM, alt
-from workbench.views.display import CHART_TYPE
 from workbench.views.view import View
 
 FRONT = Path(__file__).parent / "front"
@@ -29,7 +28,7 @@ def encoded(view: View) -> bytes:
 
     def set_aside(table: pd.DataFrame) -> dict[str, str]:
         name = f"table_{len(tables)}"
-        tables[name] = table.to_json(orient="records", date_format="iso", double_precision=12)
+        tables[name] = table.to_json(orient="split", index=False, date_format="iso", double_precision=12)
         return {"name": name}
 
     # Checking every part of a chart against the schema takes longer than drawing it.
@@ -41,13 +40,6 @@ def encoded(view: View) -> bytes:
             spec = view.chart.to_dict(validate=False)
     data = ",".join(f'"{name}":{rows}' for name, rows in tables.items())
     return f'{{"spec":{json.dumps(spec)},"tables":{{{data}}}}}'.encode()
-
-
-def draw_cells_offline() -> None:
-    """Have JupyterLab draw a cell's own chart. altair's default needs a network, and runs markup in names."""
-    if alt.renderers.active == "default":
-        alt.renderers.register("workbench", lambda spec: {CHART_TYPE: spec, "text/plain": "Chart"})
-        alt.renderers.enable("workbench")
 
 
 class Chart(anywidget.AnyWidget):

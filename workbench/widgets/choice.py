@@ -9,7 +9,6 @@ from typing import Any
 from workbench.analysis import regions
 from workbench.analysis.selection import select
 from workbench.model import Run
-from workbench.units import counted
 from workbench.views.catalog import page_for, subject_of
 from workbench.views.view import Page
 
@@ -18,6 +17,7 @@ from workbench.views.view import Page
 class Choice:
     """`runs` are the candidate where there is a `baseline`. `narrowing` holds arguments of `select`."""
 
+    title: str
     runs: Sequence[Run]
     baseline: Sequence[Run] = ()
     narrowing: dict[str, Any] = field(default_factory=dict)
@@ -47,10 +47,6 @@ class Choice:
         sides = filter(None, (self.baseline, self.runs))
         return all(runs[0].kind in ("ops", "device") and not page_for(runs).many for runs in sides)
 
-    @property
-    def title(self) -> str:
-        return " → ".join(_named(runs) for runs in (self.baseline, self.runs) if runs)
-
     def filter_values(self) -> dict[str, list[Any]]:
         """What each filter can be set to. In a comparison, what both sides have."""
         window = self.narrowing.get("window", "auto")
@@ -78,7 +74,3 @@ def _filter_values(run: Run, op_column: str) -> dict[str, list[Any]]:
         "op": by_time(op_column),
         "category": by_time("category"),
     }
-
-
-def _named(runs: Sequence[Run]) -> str:
-    return runs[0].name + (f" and {counted(len(runs) - 1, 'more', 'more')}" if len(runs) > 1 else "")

@@ -28,7 +28,7 @@ def takes(view: Callable[..., object], argument: str) -> bool:
 
 def op_tabs(run: Run) -> list[Tab]:
     """An op's own description, then each view of the run that can be narrowed to one op."""
-    narrowing = (tab for tab in page_for([run]).tabs if takes(tab.view, "row") and tab.applies(run))
+    narrowing = (tab for tab in page_for([run]).all_tabs if takes(tab.view, "row") and tab.applies(run))
     # A device log by itself knows no names, shapes or attributes.
     return [Tab("Op", op_detail)] * (run.kind == "ops") + list(narrowing)
 

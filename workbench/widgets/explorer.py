@@ -34,7 +34,7 @@ class Explorer(widgets.VBox):
         self._shelf = Shelf(arch)
         self._choice: Choice | None = None
         self._tabs: list[Tab] = []
-        self._picker, self._filters = Picker(self._choose), Filters(self._narrow)
+        self._picker, self._filters = Picker(self._shelf, self._choose), Filters(self._narrow)
         self._status, self._unread = Status(), widgets.HTML()
         self._main = Panel(self._drill, self._write_code)
         self._op = OpPanel(self._write_code)
@@ -110,9 +110,8 @@ class Explorer(widgets.VBox):
         self._runs.titles = self._runs.titles if self._choice else ["Runs"]
         if added:
             say("Drawing")
-            groups = self._shelf.groups()
-            self._picker.offer(groups)
-            first = next(group for group in groups if added.intersection(group.runs))
+            self._picker.refresh()
+            first = next(group for group in self._picker.groups if added.intersection(group.runs))
             self._picker.choose(
                 first.runs if first.whole else [run for run in first.runs if run in added][-1:]
             )
@@ -125,8 +124,9 @@ class Explorer(widgets.VBox):
                 self._path.value = ""
 
     def _choose(self, runs: Sequence[Run], baseline: Sequence[Run]) -> None:
-        self._choice = Choice(runs, baseline)
-        self._runs.titles = [f"Runs: {self._choice.title}"]
+        title = " → ".join(self._shelf.label(side) for side in (baseline, runs) if side)
+        self._choice = Choice(title, runs, baseline)
+        self._runs.titles = [f"Runs: {title}"]
         self._filters.children = []
         self._show(offer=True)
 
@@ -149,7 +149,7 @@ class Explorer(widgets.VBox):
                 )
                 page, subject = choice.page, choice.subject
                 if offer:
-                    self._tabs = [tab for tab in page.tabs if tab.applies(subject)]
+                    self._tabs = [tab for tab in page.all_tabs if tab.applies(subject)]
             except Exception:
                 self._body.layout.display = "none"
                 raise

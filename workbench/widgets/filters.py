@@ -6,15 +6,15 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.analysis.regions import SEPARATOR
-from workbench.widgets.panel import dropdown
+from workbench.widgets.menu import Menu
 
 FILTERS = ("region", "device", "op", "category")
 
 
 class Filters(widgets.HBox):
     def __init__(self, on_change: Callable[[], None]) -> None:
-        self.controls = {"window": dropdown("window", [("steady state", None), ("every op", "all")])}
-        self.controls |= {name: dropdown(name, [("all", None)]) for name in FILTERS}
+        self.controls = {"window": Menu("window", [("steady state", None), ("every op", "all")])}
+        self.controls |= {name: Menu(name, [("all", None)]) for name in FILTERS}
         super().__init__()
         self.add_class("wb-controls").add_class("wb-filters")
         self._on_change, self._offering = on_change, False
@@ -27,17 +27,17 @@ class Filters(widgets.HBox):
 
     def narrowing(self) -> dict[str, Any]:
         """The arguments for `select`."""
-        return {name: control.value for name, control in self.controls.items() if control.value is not None}
+        return {
+            name: control.setting for name, control in self.controls.items() if control.setting is not None
+        }
 
     def offer(self, values: Mapping[str, Sequence[Any]]) -> None:
         """Show the filters that can tell ops apart. Each keeps its setting if that is still on offer."""
         self._offering = True
         useful = [name for name in values if len(values[name]) > 1]
         for name in FILTERS:
-            control, offered = self.controls[name], values[name] if name in useful else []
-            before = control.value
-            control.options = [("all", None), *((_label(name, value), value) for value in offered)]
-            control.index = 1 + offered.index(before) if before in offered else 0
+            offered = values[name] if name in useful else []
+            self.controls[name].offer([("all", None), *((_label(name, value), value) for value in offered)])
         self.children = [self.controls[name] for name in ("window", *useful)] if values else []
         self._offering = False
 

@@ -10,21 +10,15 @@ import ipywidgets as widgets
 
 from workbench.errors import NothingToShow
 from workbench.views.display import words_html
-from workbench.views.tables import heading
 from workbench.views.view import Tab, View
 from workbench.widgets.chart import Chart, TimeRange, encoded
 from workbench.widgets.drill import GROUP_FIELDS, OP_FIELDS, takes
+from workbench.widgets.menu import Menu, Tick, control_for
 from workbench.widgets.script import Call
 from workbench.widgets.status import Status, error_html, text_html
 from workbench.widgets.table import Table
 
 REMEMBERED_VIEWS = 32
-
-
-def dropdown(name: str, options: Sequence[tuple[str, Any]]) -> widgets.Dropdown:
-    control = widgets.Dropdown(description=heading(name).capitalize(), options=options)
-    control.style.description_width = "initial"
-    return control.add_class(f"wb-{name}")
 
 
 class Panel(widgets.VBox):
@@ -43,7 +37,7 @@ class Panel(widgets.VBox):
         self.shown: list[tuple[Call, View]] = []
         self._on_draw = on_draw
         self._tabs: dict[str, Tab] = {}
-        self._controls: dict[tuple, widgets.ValueWidget] = {}
+        self._controls: dict[tuple, Menu | Tick] = {}
         self._range: TimeRange | None = None
         self.tabs.observe(self._switch, "value")
         self.whole_range.on_click(lambda _: self.zoom(None))
@@ -102,7 +96,7 @@ class Panel(widgets.VBox):
 
     def _add(self, tab: Tab) -> bytes:
         options = self._fixed | self._options(tab)
-        if self._range:
+        if self._range and takes(tab.view, "time_range"):
             options["time_range"] = self._range
         view, spec = self._computed(tab.view, **options)
         self.shown.append((Call(tab.view, self._name, options), view))
@@ -141,17 +135,12 @@ class Panel(widgets.VBox):
         with_choice = [control for name, control in controls.items() if len(offered[name]) > 1]
         self.whole_range.disabled = not self._range
         self.controls.children = with_choice + [self.whole_range] * takes(tab.view, "time_range")
-        return {name: control.value for name, control in controls.items()}
+        return {name: control.setting for name, control in controls.items()}
 
-    def _control(self, label: str, name: str, values: tuple[Any, ...]) -> widgets.ValueWidget:
+    def _control(self, label: str, name: str, values: tuple[Any, ...]) -> Menu | Tick:
         """A control keeps its setting for as long as the tab offers the same values."""
         if (label, name, values) not in self._controls:
-            if set(map(type, values)) == {bool}:
-                control = widgets.Checkbox(
-                    bool(values[0]), description=heading(name).capitalize(), indent=False
-                )
-            else:
-                control = dropdown(name, [("auto" if each is None else str(each), each) for each in values])
+            control = control_for(name, values)
             control.observe(self._switch, "value")
             self._controls[label, name, values] = control
         return self._controls[label, name, values]

@@ -15,7 +15,7 @@ from workbench.errors import WorkbenchError
 from workbench.model import KIND_NAMES, Run
 from workbench.units import MISSING, counted, duration, listed
 from workbench.widgets.chart import FRONT
-from workbench.widgets.shelf import Group, short
+from workbench.widgets.shelf import Group, Shelf, short
 
 SIDES = ("baseline", "candidate")
 # With more runs than this, folders start closed.
@@ -39,17 +39,17 @@ class Picker(anywidget.AnyWidget):
     hint = traitlets.Unicode().tag(sync=True)
     can_compare = traitlets.Bool().tag(sync=True)
 
-    def __init__(self, on_choose: Callable[[Sequence[Run], Sequence[Run]], None]) -> None:
+    def __init__(self, shelf: Shelf, on_choose: Callable[[Sequence[Run], Sequence[Run]], None]) -> None:
         """`on_choose` gets the runs to open and their baseline, which may be empty."""
         super().__init__()
-        self._on_choose = on_choose
+        self._shelf, self._on_choose = shelf, on_choose
         self._totals: dict[Run, str] = {}
         self._opened: Sequence[Run] = ()
         self.on_msg(self._receive)
-        self.offer([])
+        self.refresh()
 
-    def offer(self, groups: list[Group]) -> None:
-        self._groups = groups
+    def refresh(self) -> None:
+        self.groups = groups = self._shelf.groups()
         self._ticked: dict[str, set[Run]] = {side: set() for side in SIDES}
         few = sum(len(group.runs) for group in groups) <= MOST_UNFOLDED or len(groups) == 1
         self._unfolded = {group for group in groups if few and not group.whole}
@@ -79,7 +79,7 @@ class Picker(anywidget.AnyWidget):
             self._ticked[side] |= runs
 
     def _compare(self) -> None:
-        in_order = [run for group in self._groups for run in group.runs]
+        in_order = [run for group in self.groups for run in group.runs]
         baseline, candidate = ([run for run in in_order if run in self._ticked[side]] for side in SIDES)
         if baseline and candidate:
             self._opened = ()
@@ -89,7 +89,7 @@ class Picker(anywidget.AnyWidget):
 
     def _list(self) -> None:
         self._lines: list[_Line] = []
-        for group in self._groups:
+        for group in self.groups:
             several = len(group.runs) > 1
             self._lines += [_Line(group.runs, group)] * several
             if group in self._unfolded or not several:
@@ -111,7 +111,7 @@ class Picker(anywidget.AnyWidget):
         kind = "ttrt suite" if group and group.whole and runs[0].kind == "ops" else KIND_NAMES[runs[0].kind]
         cores = " with device log" * all(run.kind == "ops" and "zones" in run.tables for run in runs)
         return {
-            "name": place.name if group else runs[0].name,
+            "name": place.name if group else self._shelf.label(runs),
             "path": short(place),
             "cells": [
                 kind + cores,

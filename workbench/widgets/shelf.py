@@ -1,5 +1,6 @@
 """The runs that the explorer has read, where each came from, and how they group."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +58,17 @@ class Shelf:
             found.setdefault((place, kind, page_for(runs).many), []).extend(runs)
         groups = [Group(place, runs, whole) for (place, _, whole), runs in found.items()]
         return sorted(groups, key=lambda group: (group.whole, list(KIND_NAMES).index(group.runs[0].kind)))
+
+    def label(self, runs: Sequence[Run]) -> str:
+        """The first run's name, with its folder if other folders hold that name too, and how many more."""
+        first = runs[0]
+        folders = {
+            run: Path(run.meta["path"]).absolute().parent for run in self.origins if run.name == first.name
+        }
+        own = folders[first].relative_to(os.path.commonpath(list(folders.values())))
+        # The tests of a suite are listed under it.
+        name = str(own / first.name) if own.parts and "test" not in first.meta else first.name
+        return name + (f" and {len(runs) - 1:,} more" if len(runs) > 1 else "")
 
     def source(self, runs: Sequence[Run], *, as_list: bool) -> str:
         """Python that loads these runs again: a list, or the one run."""

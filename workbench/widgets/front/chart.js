@@ -2,9 +2,23 @@
 const SETTLE = 80;
 // A press that moves further than this many pixels is a drag.
 const CLICK_SLACK = 4;
+// A canvas has no place for a description of each mark, and writing them is slow.
+const EMBEDDING = { renderer: "canvas", actions: false, config: { aria: false } };
 
 // All of a spec but its range of time.
 const outline = (spec) => JSON.stringify(spec, (key, value) => (key === "x" ? { ...value, scale: null } : value));
+
+// A table travels with its column names said once.
+function decoded(bytes) {
+  const { spec, tables } = JSON.parse(new TextDecoder().decode(bytes));
+  for (const [name, { columns, data }] of Object.entries(tables))
+    tables[name] = data.map((cells) => {
+      const record = {};
+      columns.forEach((column, place) => (record[column] = cells[place]));
+      return record;
+    });
+  return { spec, tables };
+}
 
 function render({ model, el }) {
   el.classList.add("wb-chart");
@@ -31,7 +45,7 @@ function render({ model, el }) {
   async function embed(spec, tables, zoom) {
     const place = document.createElement("div");
     const whole = { ...spec, datasets: { ...spec.datasets, ...tables } };
-    const { view, vgSpec, finalize } = await workbenchEmbed(place, whole, { renderer: "canvas", actions: false });
+    const { view, vgSpec, finalize } = await workbenchEmbed(place, whole, { ...EMBEDDING });
     view.addEventListener("pointermove", (_, item) => el.classList.toggle("wb-points", canClick(item)));
     view.addEventListener("pointerup", (event, item) => {
       const still = pressed && Math.hypot(event.x - pressed.x, event.y - pressed.y) < CLICK_SLACK;
@@ -52,7 +66,7 @@ function render({ model, el }) {
 
   async function draw() {
     const { turn, chart, zoom, zoomed } = model.get("drawing");
-    const { spec, tables } = chart?.byteLength ? JSON.parse(new TextDecoder().decode(chart)) : {};
+    const { spec, tables } = chart?.byteLength ? decoded(chart) : {};
     try {
       if (zoomed && spec && current?.outline === outline(spec)) {
         for (const [name, rows] of Object.entries(tables)) current.view.data(name, rows);
