@@ -1,12 +1,18 @@
 """Timing of whole processes beside a baseline."""
 
-import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 WORKBENCH = [sys.executable, "-m", "workbench"]
+# A child starts with its parent's peak memory, so a small process of its own starts the command.
+STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\0", time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -32,13 +38,14 @@ def process(*command, repeats=3):
     """The best wall time of a command, with its peak memory and its output."""
     timings = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        with subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, text=True) as child:
-            output = child.stdout.read()
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"{command} ended with status {status}")
-        timings.append(Timing(time.perf_counter() - start, usage.ru_maxrss / 1024, output))
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", STOPWATCH, *map(str, command)],
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        )
+        output, _, figures = done.stdout.rpartition("\0")
+        timings.append(Timing(*map(float, figures.split()), output))
     return min(timings, key=lambda timing: timing.seconds)
 
 

@@ -1,8 +1,7 @@
 """tt-metal's per-op report, `ops_perf_results*.csv`, of every generation."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import polars as pl
 
 from workbench import hardware
@@ -10,9 +9,13 @@ from workbench.errors import FormatError
 from workbench.model import Note, Run
 from workbench.readers import ops_tensors
 from workbench.readers.cells import first_rounded, parse_numbers
+from workbench.readers.overlap import while_importing_pandas
 from workbench.readers.source import Source
 from workbench.readers.tabular import Header, find_header, read_table, refuse_cut_off
 from workbench.units import counted, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 NAME, KERNEL = "OP CODE", "DEVICE KERNEL DURATION [ns]"
 
@@ -74,6 +77,14 @@ def matches(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Run]:
+    with while_importing_pandas():
+        ops, signposts, meta, notes = _parse(source)
+    return [
+        Run(source.name, "ops", {"ops": _to_pandas(ops), "signposts": _to_pandas(signposts)}, meta, notes)
+    ]
+
+
+def _parse(source: Source) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any], list[str]]:
     header = _header(source)
     refuse_cut_off(source, header)
     described = ops_tensors.described_columns(header.keys)
@@ -94,19 +105,13 @@ def read(source: Source) -> list[Run]:
         raise FormatError(
             f"{source.path}: a header but no ops. The profiled program ran none, or failed first."
         )
-    if sizes := ops_tensors.unreadable_sizes(table):
-        message = (
-            f"Tensor sizes that are no number were read as missing: {listed(repr(s[:20]) for s in sizes)}."
-        )
-        notes.append(Note(message, "skipped_input", len(sizes)))
-    ops = _with_sound_timings(_ops(table), notes)
+    ops = _with_sound_timings(_ops(table, notes), notes)
     meta = _chip(ops, table["device_arch"], notes) | {"files": [str(source.path)], "path": str(source.path)}
     if source.time:
         meta["time"] = source.time
     if ops["dispatch_ns"].is_not_null().any():
         meta["mode"] = "dispatch cores profiled"
-    tables = {"ops": _to_pandas(ops), "signposts": _to_pandas(signposts)}
-    return [Run(source.name, "ops", tables, meta, [*notes, *unread])]
+    return ops.rechunk(), signposts, meta, [*notes, *unread]
 
 
 def _header(source: Source) -> Header:
@@ -144,7 +149,7 @@ def _without_rounded_counts(
     return table.with_columns(ops_tensors.NO_TEXT.alias(column) for column in rounded)
 
 
-def _ops(table: pl.DataFrame) -> pl.DataFrame:
+def _ops(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     def flag(column: str) -> pl.Expr:
         return pl.col(column).str.to_lowercase().is_in(["true", "1", "1.0"])
 
@@ -171,7 +176,7 @@ def _ops(table: pl.DataFrame) -> pl.DataFrame:
         loop=from_metadata("loop_number"),
         program=from_metadata("program_index"),
     )
-    return _with_recordings(ops.hstack(ops_tensors.describe(table)))
+    return _with_recordings(ops.hstack(ops_tensors.describe(table, notes)))
 
 
 def _with_recordings(ops: pl.DataFrame) -> pl.DataFrame:
@@ -243,8 +248,8 @@ def _chip(ops: pl.DataFrame, arch_cells: pl.Series, notes: list[str]) -> dict[st
     return meta
 
 
-def _to_pandas(table: pl.DataFrame) -> pd.DataFrame:
+def _to_pandas(table: pl.DataFrame) -> "pd.DataFrame":
     nullable = {name: "Int64" for name, dtype in table.schema.items() if dtype == pl.Int64}
     if "cache_hit" in table:
         nullable["cache_hit"] = "boolean"
-    return table.rechunk().to_pandas().astype(nullable)
+    return table.to_pandas().astype(nullable)
