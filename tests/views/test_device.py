@@ -21,7 +21,8 @@ def demo():
 
 
 def causes(run):
-    return views.dispatch_gaps(run).table.sort_values("row")["cause"].fillna("-").tolist()
+    table = views.dispatch_gaps(run).table
+    return table.sort_values("row" if "row" in table else "id")["cause"].fillna("-").tolist()
 
 
 def test_the_planted_causes_of_gaps_are_found(demo):
@@ -124,6 +125,14 @@ def test_the_longest_custom_zone_is_drawn_whichever_core_it_is_on(tmp_path):
     run = log_of(tmp_path, *rows, zone("slow", 200, 900, core=(2, 1)), zone("quick", 200, 210, core=(3, 1)))
     assert {"slow", "quick"} & set(views.core_timeline(run).chart.data["zone"]) == {"slow"}
     assert "quick" in set(views.core_timeline(run, core="3,1").chart.data["zone"])
+
+
+def test_a_long_pause_does_not_hide_the_work(tmp_path):
+    run = log_of(tmp_path, launch(10, 190, call=1024), launch(10**9 + 10, 10**9 + 190, call=2048))
+    view = views.core_timeline(run)
+    assert view.table[["start_ns", "duration_ns"]].to_numpy().tolist() == [[10, 180], [310, 180]]
+    assert "left out of the time axis" in view.notes[0]
+    assert views.core_timeline(run, to_scale=True).table["start_ns"].tolist() == [10, 10**9 + 10]
 
 
 def test_the_dispatch_lanes_are_on_top(demo):

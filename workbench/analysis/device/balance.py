@@ -2,14 +2,7 @@
 
 import pandas as pd
 
-PROCESSORS = {
-    "BRISC": "brisc_ns",
-    "NCRISC": "ncrisc_ns",
-    "TRISC_0": "trisc0_ns",
-    "TRISC_1": "trisc1_ns",
-    "TRISC_2": "trisc2_ns",
-    "ERISC": "erisc_ns",
-}
+PROCESSORS = ["BRISC", "NCRISC", "TRISC_0", "TRISC_1", "TRISC_2", "ERISC"]
 
 
 def core_names(x: pd.Series, y: pd.Series) -> pd.Series:
@@ -34,7 +27,7 @@ def imbalance(ops: pd.DataFrame) -> pd.DataFrame:
 
 def by_processor(ops: pd.DataFrame) -> pd.DataFrame:
     """For each kind of processor: its kernel spans added up, and the ops that it finished last."""
-    spans = ops[list(PROCESSORS.values())].set_axis(list(PROCESSORS), axis=1)
+    spans = ops[[f"{name.lower().replace('_', '')}_ns" for name in PROCESSORS]].set_axis(PROCESSORS, axis=1)
     last = ops.groupby("last_risc")["kernel_ns"].agg(["size", "sum"])
     names = list(dict.fromkeys([*spans.columns[spans.notna().any()], *last.index]))
     table = pd.DataFrame(

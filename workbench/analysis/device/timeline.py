@@ -13,6 +13,8 @@ COMMAND, NO_COMMAND, GO_WAIT, PREFETCH = "dispatch command", "no command yet", "
 DETAILED_UP_TO, DETAILED_OF_MANY = 6, 3
 NAMED_ZONES = 4
 NOTABLE_WAIT_NS = 200
+# Workers that pause this many times as long as they work.
+MOSTLY_IDLE = 4
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Lanes:
 
     lanes: pd.DataFrame
     marks: pd.DataFrame
+    # The idle time that `without_idle` took out.
+    skipped_ns: float = 0
 
 
 def in_detail(
@@ -99,6 +103,24 @@ def split_at_arrivals(zones: pd.DataFrame, commands: pd.DataFrame) -> pd.DataFra
     arrival = zones.pop("arrival_cycle")
     waits = zones[arrival.notna()].assign(end_cycle=arrival.dropna().astype("int64"), command=NO_COMMAND)
     return pd.concat([zones.assign(start_cycle=arrival.fillna(zones["start_cycle"]).astype("int64")), waits])
+
+
+def without_idle(laid: Lanes) -> Lanes:
+    """The lanes with the workers' long pauses shortened, if these would leave the work too narrow to see."""
+    marks = laid.marks
+    work = marks[(laid.lanes["group"] != "dispatch").to_numpy()[marks["lane"]]]
+    starts, ends = np.sort(work["start_ns"]), np.sort(work["end_ns"])
+    is_pause = starts[1:] > ends[:-1]
+    paused, resumed = ends[:-1][is_pause], starts[1:][is_pause]
+    pauses = resumed - paused
+    busy = ends[-1] - starts[0] - pauses.sum() if len(work) else 0
+    if not busy or pauses.sum() < MOSTLY_IDLE * busy:
+        return laid
+    cut = np.maximum(pauses - busy / 4 / len(pauses), 0)
+    times = np.column_stack([paused, resumed]).ravel()
+    gone = np.column_stack([cut.cumsum() - cut, cut.cumsum()]).ravel()
+    moved = {end: marks[end] - np.interp(marks[end], times, gone) for end in ("start_ns", "end_ns")}
+    return Lanes(laid.lanes, marks.assign(**moved), cut.sum())
 
 
 def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:

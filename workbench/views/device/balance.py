@@ -9,7 +9,7 @@ from workbench.model import Run
 from workbench.units import counted, duration, percent
 from workbench.views import charts
 from workbench.views.charts import alt
-from workbench.views.device.subject import MOST_BARS, op_names, timed_ops
+from workbench.views.device.subject import MOST_BARS, identified, op_names, timed_ops
 from workbench.views.view import View
 
 # Below this share an imbalance is not worth chasing.
@@ -47,7 +47,9 @@ def imbalance(run: Run) -> View:
     finding += f" Core {worst['last_core']} finishes last in {worst['name']}"
     same = (table["last_core"] == worst["last_core"]) & (table["device"] == worst["device"])
     finding += f", and in {counted(same.sum() - 1, 'other op')}." if same.sum() > 1 else "."
-    return View("Is the work spread evenly over the cores?", finding, table, lambda: _ranges(top))
+    return View(
+        "Is the work spread evenly over the cores?", finding, identified(run, table), lambda: _ranges(top)
+    )
 
 
 def _ranges(top: pd.DataFrame) -> "alt.LayerChart":

@@ -17,7 +17,7 @@ from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.units import counted, duration, listed, percent
 from workbench.views import charts
-from workbench.views.device.subject import MOST_BARS, op_names
+from workbench.views.device.subject import MOST_BARS, identified, op_names
 from workbench.views.view import View
 
 CAPTURE = "capture with TT_METAL_DEVICE_PROFILER_DISPATCH=1 (--profile-dispatch-cores)"
@@ -66,7 +66,9 @@ def dispatch_gaps(run: Run) -> View:
             top, "name", "gap_ns", title="Longest gaps", colour=colour, tooltip=["cause"]
         )
 
-    return View(title, _finding(gaps, top.iloc[0], ops["kernel_ns"].sum()), table, draw, _notes(run))
+    return View(
+        title, _finding(gaps, top.iloc[0], ops["kernel_ns"].sum()), identified(run, table), draw, _notes(run)
+    )
 
 
 def _finding(gaps: pd.DataFrame, longest: pd.Series, kernel_ns: float) -> str:

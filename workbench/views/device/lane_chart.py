@@ -32,7 +32,11 @@ def _labelled(lanes: pd.DataFrame, top: pd.Series) -> pd.Series:
     return ~is_core | lanes.index.isin(opening.index[~(opening.diff() < LABEL_PX)])
 
 
-def lane_chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, float]) -> "alt.Chart":
+def lane_chart(marks: pd.DataFrame, laid: timeline.Lanes, span: tuple[float, float]) -> "alt.Chart":
+    lanes, title = (
+        laid.lanes,
+        "Time, long pauses shortened" if laid.skipped_ns else "Time on this chip's clock",
+    )
     is_core = lanes["group"] == "cores"
     core_px = float(np.clip(CORES_PX // max(is_core.sum(), 1), 3, LANE_PX))
     height = pd.Series(np.where(is_core, core_px, LANE_PX))
@@ -77,7 +81,7 @@ def lane_chart(marks: pd.DataFrame, lanes: pd.DataFrame, span: tuple[float, floa
         alt.Chart(data, width=charts.WIDTH - 20, height=total)
         .mark_rect(clip=True, strokeWidth=0.4)
         .encode(
-            x=alt.X("start_ns:Q", title="Time on this chip's clock", axis=charts.time_axis(), scale=scale),
+            x=alt.X("start_ns:Q", title=title, axis=charts.time_axis(), scale=scale),
             x2="end_ns:Q",
             y=y,
             y2="y2:Q",

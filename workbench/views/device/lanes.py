@@ -13,7 +13,7 @@ from workbench.model import Run
 from workbench.units import counted, duration
 from workbench.views.charts import MARK_BUDGET
 from workbench.views.device.lane_chart import lane_chart
-from workbench.views.device.subject import devices_of, focus, logged, on_device, timed_ops
+from workbench.views.device.subject import devices_of, focus, identified, logged, on_device, timed_ops
 from workbench.views.view import View
 
 LATEST = "latest"
@@ -26,7 +26,8 @@ _laid_out: WeakKeyDictionary[Run, tuple[tuple, Lanes]] = WeakKeyDictionary()
 def timeline_options(run: Run) -> Mapping[str, Sequence[object]]:
     devices, cores = devices_of(run), run.table("cores").query("role == 'worker'")
     names = list(dict.fromkeys(f"{x},{y}" for x, y in zip(cores["core_x"], cores["core_y"], strict=True)))
-    options: dict[str, Sequence[object]] = {"device": devices} if len(devices) > 1 else {}
+    options: dict[str, Sequence[object]] = {"to_scale": [False, True]}
+    options |= {"device": devices} if len(devices) > 1 else {}
     return options | ({"core": [LATEST, *names]} if len(names) > timeline.DETAILED_UP_TO else {})
 
 
@@ -36,13 +37,19 @@ def core_timeline(
     row: int | None = None,
     device: int | None = None,
     core: str = LATEST,
+    to_scale: bool = False,
     time_range: tuple[float, float] | None = None,
 ) -> View:
-    """The zones of one chip, or of the op in `row`. `core`, as `"3,4"`, gets a lane for each processor."""
+    """The zones of one chip, or of the op in `row`. `core`, as `"3,4"`, gets a lane for each processor.
+
+    Unless `to_scale` is set, long pauses are shortened where the workers are mostly idle.
+    """
     run = logged(run)
     device, op = focus(run, row, device)
-    if run not in _laid_out or _laid_out[run][0] != (device, row, core):
-        _laid_out[run] = (device, row, core), _lanes(run, device, op, _position(run, device, core))
+    settings = device, row, core, to_scale
+    if run not in _laid_out or _laid_out[run][0] != settings:
+        laid = _lanes(run, device, op, _position(run, device, core))
+        _laid_out[run] = settings, laid if to_scale or op is not None else timeline.without_idle(laid)
     laid = _laid_out[run][1]
     marks = laid.marks
     span = time_range or (0, marks["end_ns"].max())
@@ -62,6 +69,11 @@ def core_timeline(
         "Scroll to zoom and drag to pan."
     )
     notes = []
+    if laid.skipped_ns:
+        notes.append(
+            f"The workers are mostly idle, so {duration(laid.skipped_ns)} of their pauses is left out of the "
+            "time axis. The option to_scale keeps it."
+        )
     if len(drawn) < len(marks):
         notes.append(
             f"{counted(len(marks), 'zone')} are drawn as {len(drawn):,} marks. The longest of each colour "
@@ -76,8 +88,8 @@ def core_timeline(
     return View(
         "When does each core and processor work?" if op is None else f"What happens in {op['op'].iloc[0]}?",
         finding,
-        table[columns].reset_index(drop=True),
-        lambda: lane_chart(drawn, laid.lanes, span),
+        identified(run, table[columns].reset_index(drop=True)),
+        lambda: lane_chart(drawn, laid, span),
         notes,
     )
 

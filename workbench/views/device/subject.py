@@ -37,6 +37,13 @@ def op_names(run: Run, ops: pd.DataFrame) -> pd.Series:
     return names.mask(names.duplicated(keep=False), names + " (row " + ops["row"].astype("str") + ")")
 
 
+def identified(run: Run, table: pd.DataFrame) -> pd.DataFrame:
+    """An ops report's page knows an op by its ID, and a log's by its row."""
+    if run.kind == "device":
+        return table
+    return table.assign(row=table["row"] + ID_OF_FIRST_ROW).rename(columns={"row": "id"})
+
+
 def devices_of(run: Run) -> list[int]:
     """The chips of the selection, the busiest first."""
     run = logged(run)

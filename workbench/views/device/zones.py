@@ -98,7 +98,8 @@ def counters(run: Run) -> View:
         finding = f"Summed over cores, the zone totals come to {listed(totals)}."
         return View(title, finding, table, lambda: charts.ranked_bars(top, "name", "total_ns", title=label))
     if "of_cycles_share" in table:
-        top = named.dropna(subset="of_cycles_share").head(MOST_BARS)
+        # A counter is the core's. The processor only read it.
+        top = table.dropna(subset="of_cycles_share").drop_duplicates("event").head(MOST_BARS)
         shares = (f"{row.event} ({percent(row.of_cycles_share)})" for row in top.head(3).itertuples())
         return View(
             title, f"The counters that are on for most cycles: {listed(shares)}.", table, lambda: _shares(top)
@@ -117,7 +118,7 @@ def _shares(top: pd.DataFrame) -> "alt.Chart":
                 title="Share of the counted cycles",
                 axis=alt.Axis(format="%", tickCount=6),
             ),
-            y=alt.Y("name:N", sort=None, title=None),
-            tooltip=["name:N", "counted:Q", alt.Tooltip("of_cycles_share:Q", format=".1%", title="share")],
+            y=alt.Y("event:N", sort=None, title=None),
+            tooltip=["event:N", "counted:Q", alt.Tooltip("of_cycles_share:Q", format=".1%", title="share")],
         )
     )
