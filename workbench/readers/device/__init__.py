@@ -1,8 +1,5 @@
 """tt-metal's device profiler log, `profile_log_device.csv`, of every generation."""
 
-import threading
-from importlib import import_module
-
 from workbench.errors import FormatError
 from workbench.model import Run
 from workbench.readers.device import spans
@@ -11,6 +8,7 @@ from workbench.readers.device.executions import find_executions
 from workbench.readers.device.launches import survey
 from workbench.readers.device.layout import CLOCK, REQUIRED, find_layout
 from workbench.readers.device.markers import Markers
+from workbench.readers.overlap import while_importing_pandas
 from workbench.readers.source import Source
 from workbench.readers.tabular import find_header
 
@@ -20,14 +18,10 @@ def matches(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Run]:
-    # Importing pandas takes as long as a million markers, which are parsed without it and outside the GIL.
-    importing = threading.Thread(target=import_module, args=["pandas"])
-    importing.start()
-    try:
+    with while_importing_pandas():
         markers = Markers(find_layout(source))
         found = survey(markers)
-    finally:
-        importing.join()
+    # These two need pandas.
     from workbench.readers.device.damage import coverage, notes_on
     from workbench.readers.device.tables import Tables, ops_table
 

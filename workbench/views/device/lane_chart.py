@@ -88,7 +88,7 @@ def lane_chart(marks: pd.DataFrame, laid: timeline.Lanes, span: tuple[float, flo
             color=colour.legend(columns=5, symbolOpacity=1),
             stroke=alt.Stroke("kind:N", scale=colour["scale"], title=None),
             opacity=alt.Opacity("filled:Q", scale=None),
-            tooltip=["zone:N", "on:N", "op:N", "time:N", "zones:Q"],
+            tooltip=[alt.Tooltip(field) for field in ("zone:N", "on:N", "op:N", "time:N", "zones:Q")],
         )
         .add_params(
             alt.selection_interval(name=ZOOM, bind="scales", encodings=["x"]),
