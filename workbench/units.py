@@ -6,6 +6,18 @@ from itertools import groupby
 
 MISSING = "–"
 TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1.0, "ns"))
+# Both the micro sign and the Greek letter are typed.
+NS_PER = {
+    "ns": 1,
+    "us": 1e3,
+    "µs": 1e3,
+    "μs": 1e3,
+    "ms": 1e6,
+    "s": 1e9,
+    "sec": 1e9,
+    "seconds": 1e9,
+    "min": 6e10,
+}
 
 
 def time_unit(ns: float) -> tuple[float, str]:
@@ -21,6 +33,14 @@ def duration(ns: float, *, signed: bool = False) -> str:
     value = ns / size
     decimals = (0 if value == round(value) else 1) if size == 1 else 2 if abs(value) < 10 else 1
     return f"{value:{'+' if signed else ''},.{decimals}f} {symbol}"
+
+
+def amount(value: float, unit: object) -> str:
+    """A time in the unit that suits it, or any other figure in its own."""
+    symbol = unit.strip() if isinstance(unit, str) else ""
+    if (size := NS_PER.get(symbol.lower())) or math.isnan(value):
+        return duration(value * (size or 1))
+    return f"{value:,.{'0f' if 1e3 <= abs(value) < 1e15 else '4g'}} {symbol}".strip()
 
 
 def percent(share: float, *, signed: bool = False) -> str:

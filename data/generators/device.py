@@ -1,11 +1,12 @@
 """A synthetic device log with dispatch cores, on a Wormhole-like chip. Every number is invented."""
 
-import gzip
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
+
+from data.generators.output import write
 
 HEAD = (
     "ARCH: wormhole_b0, CHIP_FREQ[MHz]: 1000, Max Compute Cores: 64\n"
@@ -152,6 +153,4 @@ def write_log(path: Path, count: int) -> int:
 
 def write_demo(data_folder: Path) -> None:
     text = HEAD + markers().write_csv(include_header=False, quote_style="never")
-    (data_folder / "device").mkdir(parents=True, exist_ok=True)
-    target = data_folder / "device" / "synthetic_profile_log_device.csv.gz"
-    target.write_bytes(gzip.compress(text.encode(), mtime=0))
+    write(data_folder / "device" / "synthetic_profile_log_device.csv.gz", text)

@@ -1,12 +1,11 @@
 """A synthetic nightly history with planted steps, creep and spikes. Every number is invented."""
 
-import csv
-import gzip
-import io
 import math
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+from data.generators.output import write_rows
 
 COLUMNS = ["run", "commit", "commit_time", "benchmark", "unit", "value"]
 FIRST_NIGHT = datetime(2026, 1, 5, 18, tzinfo=UTC)
@@ -59,14 +58,7 @@ def many_benchmarks(seed: int, count: int, nights: int) -> dict:
 
 
 def write_history(path: Path, rows: list[dict]) -> Path:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS)
-    writer.writeheader()
-    writer.writerows(rows)
-    content = text.getvalue().encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
-    return path
+    return write_rows(path, COLUMNS, rows)
 
 
 def write_demo(data_folder: Path) -> None:

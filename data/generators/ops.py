@@ -1,11 +1,10 @@
 """A synthetic ops report: a small vision transformer on a Wormhole-like chip. Every number is invented."""
 
-import csv
-import gzip
-import io
 import random
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from data.generators.output import write_rows
 
 TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
 RISCS = ("BRISC", "NCRISC", "TRISC0", "TRISC1", "TRISC2")
@@ -213,14 +212,7 @@ def _described(op: Op) -> dict:
 
 def write_report(path: Path, rows: list[dict]) -> Path:
     """Write rows under the profiler's header, gzipped if the name says so. Further keys become columns."""
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys([*COLUMNS, *(key for row in rows for key in row)])))
-    writer.writeheader()
-    writer.writerows(rows)
-    content = text.getvalue().encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
-    return path
+    return write_rows(path, dict.fromkeys([*COLUMNS, *(key for row in rows for key in row)]), rows)
 
 
 def write_demo(data_folder: Path) -> None:

@@ -1,7 +1,6 @@
 """Synthetic op sweeps with planted causes. Every outcome and time is invented."""
 
 import csv
-import gzip
 import hashlib
 import io
 import itertools
@@ -13,6 +12,7 @@ import yaml
 
 import workbench as wb
 from data.generators.ops import write_report
+from data.generators.output import write
 
 RESULT_COLUMNS = [
     *("test_name", "input_shapes", "args", "data_seed", "env_vars"),
@@ -64,7 +64,7 @@ def result_row(shape, output="", *, dtype="BFLOAT16", layout="TILE", source="DRA
 def write_results(path: Path, rows: list[list]) -> Path:
     text = io.StringIO()
     csv.writer(text).writerows([RESULT_COLUMNS, *rows])
-    return _write(path, text.getvalue())
+    return write(path, text.getvalue())
 
 
 def random_results(count: int, seed: int = 0) -> list[list]:
@@ -106,7 +106,7 @@ def write_partial_sweep(folder: Path, source: str, target: str, *, samples: int,
     name, rng = f"synthetic_{source}_to_{target}".lower(), random.Random(source)
     results = folder / name / f"{name}.csv.gz"
     results.unlink(missing_ok=True)
-    plan = wb.load(_write(folder / f"{name}.yaml", partial_config(source, target, samples)))
+    plan = wb.load(write(folder / f"{name}.yaml", partial_config(source, target, samples)))
     rows, ops = [], []
     for case in plan.cases.itertuples():
         ops.append({"OP CODE": f"test_sweep_separator - {case.case}", "OP TYPE": "signpost"})
@@ -201,13 +201,7 @@ def eltwise_records(*, candidate: bool) -> list[dict]:
 
 
 def write_records(path: Path, records: list[dict]) -> Path:
-    return _write(path, json.dumps({"card_type": "n150", "tests": records}))
-
-
-def _write(path: Path, text: str) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(text.encode(), mtime=0) if path.suffix == ".gz" else text.encode())
-    return path
+    return write(path, json.dumps({"card_type": "n150", "tests": records}))
 
 
 def write_demo(data_folder: Path) -> None:

@@ -1,11 +1,12 @@
 """Invented PyTorch/XLA results. The models have TorchBench's names, but no number was measured."""
 
-import gzip
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+
+from data.generators.output import write
 
 FIRST_NIGHT, DAY = 1_767_236_400, 86_400
 # `xla` and `dynamo` of each backend.
@@ -63,10 +64,7 @@ def record(
 
 def write_results(path: Path, records: Iterable[dict]) -> Path:
     """Write JSON Lines, gzipped if the name ends in `.gz`."""
-    content = "".join(json.dumps(each) + "\n" for each in records).encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
-    return path
+    return write(path, "".join(json.dumps(each) + "\n" for each in records))
 
 
 def nightly_records(nights: int, seed: int = 7) -> Iterator[dict]:

@@ -87,6 +87,7 @@ def test_a_trace_recording_is_no_loss(tmp_path):
         (f"OP CODE,CORE COUNT,{KERNEL}\nMatmul,4,100\nMatmul,4".encode(), "cut off"),
         (gzip.compress(f"OP CODE,{KERNEL}\n".encode() + b"Matmul,100\n" * 999)[:-12], "cut off"),
     ],
+    ids=["empty", "foreign", "header only", "no kernel column", "cut row", "cut gzip"],
 )
 def test_bad_input_names_the_file_and_the_cause(tmp_path, cli, content, cause):
     (tmp_path / "bad.csv").write_bytes(content)

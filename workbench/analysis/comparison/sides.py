@@ -16,7 +16,7 @@ from workbench.analysis.selection import select, signposts_of
 from workbench.errors import WorkbenchError
 from workbench.model import Run
 from workbench.stats.intervals import summarise
-from workbench.units import listed
+from workbench.units import NS_PER, listed
 
 PROCESSORS = ["brisc_ns", "ncrisc_ns", "trisc0_ns", "trisc1_ns", "trisc2_ns", "erisc_ns"]
 # Measured beside the kernel time, to say where a change happened.
@@ -142,19 +142,6 @@ def benchmarks_side(runs: list[Run], by: str | None, metric: str | None) -> Side
     if inside.any():
         samples[owner["item"][inside], : in_run.shape[1]] = in_run[inside]
     return Side(runs, items, samples, runs[0].meta.get("window", ""))
-
-
-NS_PER = {
-    "ns": 1,
-    "us": 1e3,
-    "µs": 1e3,
-    "μs": 1e3,
-    "ms": 1e6,
-    "s": 1e9,
-    "sec": 1e9,
-    "seconds": 1e9,
-    "min": 6e10,
-}
 
 
 def ns_per(units: pd.Series) -> np.ndarray:

@@ -10,10 +10,9 @@ from typing import NoReturn
 import yaml
 
 from workbench.errors import FormatError
-from workbench.units import listed
+from workbench.units import NS_PER, listed
 
 NUMBER = re.compile(r"([+-]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?)\s*(%|[nuµμm]?s)?", re.I)
-NANOSECONDS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9}
 
 
 def nearest(word: str, valid: Collection[str]) -> str:
@@ -79,7 +78,7 @@ class Value:
         """A plain number; with `time` also `3.5 ms` as nanoseconds, and with `share` also `95%`."""
         match = NUMBER.fullmatch(self.text())
         unit = (match[2] or "").lower() if match else None
-        scales = {"": 1, **(NANOSECONDS if time else {}), **({"%": 0.01} if share else {})}
+        scales = {"": 1, **(NS_PER if time else {}), **({"%": 0.01} if share else {})}
         if not match or unit not in scales:
             examples = ["0.03", "3%"] if share else ["2500", "2.5 ms"] if time else ["2500", "2.5"]
             self.refuse(f"{self.key} needs a number such as {' or '.join(examples)}, not {self.text()!r}.")

@@ -8,12 +8,11 @@ import pandas as pd
 
 from workbench.analysis import suite
 from workbench.analysis.comparison import Comparison, Total, compare
-from workbench.analysis.comparison.sides import NS_PER
 from workbench.analysis.comparison.verdicts import ADDED, INCONCLUSIVE, REMOVED, SLOWER
 from workbench.analysis.gate.outcome import Outcome, Status
 from workbench.model import Run
 from workbench.stats.intervals import FEWEST_REPEATS
-from workbench.units import counted, duration, listed, percent
+from workbench.units import amount, counted, duration, listed, percent
 
 CHECK = "speed"
 SETTLE = "More baseline runs would settle it."
@@ -155,13 +154,6 @@ def _caveats(comparison: Comparison) -> Iterator[Outcome]:
     set_up = [note for note in comparison.notes if note.startswith("The sides differ")]
     for note in (*set_up, *comparison.baseline.notes, *comparison.candidate.notes):
         yield Outcome("baseline", comparison.candidate.name, "warning", note)
-
-
-def amount(value: float, unit: object) -> str:
-    """A time in the unit that suits it, or any other figure in its own."""
-    if (size := NS_PER.get(str(unit).lower())) or np.isnan(value):
-        return duration(value * (size or 1))
-    return f"{value:,.5g} {unit if isinstance(unit, str) else ''}".strip()
 
 
 def _change(total: Total, unit: object) -> str:

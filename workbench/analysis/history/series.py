@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.comparison.sides import NS_PER
 from workbench.model import Run
 from workbench.stats.levels import Trend, judge
 from workbench.stats.steps import LEAST_POINTS, Change, find_changes, relative
+from workbench.units import NS_PER
 
 KEY = ["benchmark", "metric", "machine", "unit"]
 SHORT_COMMIT = 8

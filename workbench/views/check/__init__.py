@@ -3,12 +3,11 @@
 import pandas as pd
 
 from workbench.analysis.gate.outcome import DEFAULT_SUITE, WORST_FIRST, CheckResult, Outcome
-from workbench.analysis.gate.regression import amount
 from workbench.analysis.suite import is_suite
 from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.readers import SYNTHETIC
-from workbench.units import listed, percent
+from workbench.units import amount, listed, percent
 from workbench.views import charts
 from workbench.views.charts import alt
 from workbench.views.view import View

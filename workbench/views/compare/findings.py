@@ -16,7 +16,7 @@ from workbench.analysis.comparison.themes import (
 from workbench.analysis.comparison.verdicts import ADDED, FASTER, REMOVED, SLOWER
 from workbench.analysis.regions import OUTSIDE
 from workbench.stats import scatter
-from workbench.units import counted, duration, listed, percent
+from workbench.units import amount, counted, duration, listed, percent
 from workbench.views.compare import words
 from workbench.views.view import View
 
@@ -81,8 +81,8 @@ def of_benchmarks(comparison: Comparison) -> list[str]:
     for verdict in (SLOWER, FASTER):
         rows = changes[changes["verdict"] == verdict]
         names = [
-            f"{row['name']} ({words.amount(row['baseline'], row['unit'])} → "
-            f"{words.amount(row['candidate'], row['unit'])}, {words.change(row['ratio'])})"
+            f"{row['name']} ({amount(row['baseline'], row['unit'])} → "
+            f"{amount(row['candidate'], row['unit'])}, {words.change(row['ratio'])})"
             for row in rows.head(3).to_dict("records")
         ]
         most = ", most of all" if len(rows) > 3 else ":"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.verdicts import INCONCLUSIVE, UNCHANGED
-from workbench.units import counted
+from workbench.units import amount, counted
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
 from workbench.views.compare import words
@@ -61,8 +61,8 @@ def verdict_options(comparison: Comparison) -> dict[str, list[str]]:
 def _chart(comparison: Comparison, rows: pd.DataFrame) -> "alt.LayerChart":
     data = rows[["ratio", "low", "high", "verdict", "changed"]].assign(
         label=words.labels(comparison, rows),
-        before=list(map(words.amount, rows["baseline"], rows["unit"])),
-        after=list(map(words.amount, rows["candidate"], rows["unit"])),
+        before=list(map(amount, rows["baseline"], rows["unit"])),
+        after=list(map(amount, rows["candidate"], rows["unit"])),
         change=rows["ratio"].map(words.change),
         interval=list(map(words.interval, rows["low"], rows["high"])),
         **(words.ids(rows) if comparison.has_ops else {}),

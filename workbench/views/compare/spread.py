@@ -6,6 +6,7 @@ import pandas as pd
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.sides import ns_per
 from workbench.errors import NothingToShow
+from workbench.units import amount
 from workbench.views import charts
 from workbench.views.charts import MARK_BUDGET, VERDICT_COLOURS, alt
 from workbench.views.compare import words
@@ -32,8 +33,8 @@ def _plain_scatter(rows: pd.DataFrame) -> "alt.LayerChart":
     data = rows[["name", "verdict"]].assign(
         before=rows["baseline"] * (size if is_time else 1),
         after=rows["candidate"] * (size if is_time else 1),
-        baseline=list(map(words.amount, rows["baseline"], rows["unit"])),
-        candidate=list(map(words.amount, rows["candidate"], rows["unit"])),
+        baseline=list(map(amount, rows["baseline"], rows["unit"])),
+        candidate=list(map(amount, rows["candidate"], rows["unit"])),
         change=rows["ratio"].map(words.change),
     )
     diagonal, x, y = square_axes(data, is_time)

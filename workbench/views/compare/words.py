@@ -31,14 +31,6 @@ def interval(low: float, high: float) -> str:
     return MISSING if np.isnan(low) else f"{low - 1:+,.1%} to {high - 1:+,.1%}"
 
 
-def amount(value: float, unit: str) -> str:
-    """A time in a readable unit, and anything else in its own."""
-    size = ns_per(pd.Series([unit]))[0]
-    if np.isnan(value) or not np.isnan(size):
-        return duration(value * size)
-    return f"{value:{',.0f' if abs(value) >= 1000 else '.4g'}} {unit}".strip()
-
-
 def from_to(row: pd.Series, *, share: bool = False) -> str:
     """`9.36 ms → 3.47 ms (-5.89 ms)`, with `share` also `-63%`."""
     before, after = (

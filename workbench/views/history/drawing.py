@@ -10,7 +10,7 @@ import pandas as pd
 from workbench.analysis.history import History
 from workbench.analysis.history.findings import FASTER, SLOWER, UNDONE
 from workbench.analysis.history.series import Series
-from workbench.units import time_unit
+from workbench.units import amount, time_unit
 from workbench.views.charts import BLUE, GREY, INK, MARK_BUDGET, ORANGE, SKY, VERMILION, WIDTH, alt, colours
 from workbench.views.history import words
 
@@ -126,7 +126,7 @@ def level_map(history: History, names: Sequence[str]) -> "alt.Chart":
             "x": series.runs[starts],
             "x2": np.append(series.runs[starts[1:]], series.runs[-1] + 1),
             "worse": -change if series.higher_is_better else change,
-            "level": [words.amount(level, series.unit) for level in levels[starts]],
+            "level": [amount(level, series.unit) for level in levels[starts]],
             "since": words.labels(history, series.runs[starts]),
         }
         parts.append(pd.DataFrame(part))

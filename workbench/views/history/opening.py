@@ -1,6 +1,7 @@
 """The first thing on a history's page: what regressed, since which commit, and whether to believe it."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from workbench.analysis.history import History, history_of
@@ -120,7 +121,7 @@ def _facts(history: History) -> dict[str, str]:
         else words.at(history, 0)
     )
     facts = {
-        "Source": listed(dict.fromkeys(run.meta.get("path", run.name) for run in history.runs), 3),
+        "Source": listed(dict.fromkeys(Path(run.meta.get("path", run.name)).name for run in history.runs), 3),
         "Runs": f"{len(table):,}" + (f" at {counted(commits, 'commit')}" if commits else "") + f", {span}",
         "Series": f"{len(history.series):,}, one for each benchmark, metric and machine",
         "Machines": listed(sorted(set(table["machine"]) - {""})),

@@ -7,7 +7,7 @@ import pandas as pd
 from workbench.analysis.history import history_of
 from workbench.errors import NothingToShow, WorkbenchError
 from workbench.model import Run
-from workbench.units import counted, listed
+from workbench.units import amount, counted, listed
 from workbench.views.history import drawing, words
 from workbench.views.view import View
 
@@ -82,7 +82,7 @@ def trend(runs: Sequence[Run], *, series: str | None = None) -> View:
     steps = int((history.steps["series"] == series).sum())
     finding = (
         f"{series}: {state.status}, with {counted(steps, 'step')} in {counted(state.runs, 'run')}. "
-        f"The latest is {words.amount(state.latest, state.unit)}."
+        f"The latest is {amount(state.latest, state.unit)}."
     )
     own = history.series[series]
     points = pd.DataFrame(

@@ -10,13 +10,7 @@ from workbench.analysis.history.findings import SLOWER
 from workbench.analysis.history.states import TOO_FEW
 from workbench.errors import NothingToShow
 from workbench.stats.steps import LEAST_POINTS
-from workbench.units import MISSING, counted, duration, listed, percent
-
-
-def amount(value: float, unit: str) -> str:
-    if unit == "ns" or np.isnan(value):
-        return duration(value)
-    return f"{value:,.{'0f' if 1e4 <= abs(value) < 1e15 else '4g'}} {unit}".strip()
+from workbench.units import MISSING, amount, counted, duration, listed, percent
 
 
 def amounts(table: pd.DataFrame, *columns: str) -> dict[str, Any]:
