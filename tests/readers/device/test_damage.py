@@ -137,6 +137,14 @@ def test_unreadable_rows_are_counted_by_line(tmp_path):
     assert "(line 7, 9 and 10)" in run.notes[0]
 
 
+def test_a_repeated_head_is_passed_over_and_other_text_is_counted(tmp_path):
+    run = load(
+        tmp_path, CLEAN + text_of(launch(2 * 10**11, 2 * 10**11 + 70, call=3072), "Segmentation fault")
+    )
+    assert run.ops["kernel_ns"].tolist() == [500, 100, 70]
+    assert faults(run) == [("skipped_input", 1)]
+
+
 @pytest.mark.parametrize("end", [50, 2**45])
 def test_an_impossible_kernel_has_no_time(tmp_path, end):
     run = log_of(tmp_path, zone("BRISC-KERNEL", 100, end, call=1024))

@@ -36,9 +36,7 @@ def read_batch(layout: Layout, block: Block) -> Batch:
     rows = layout.parse(block, *FIELDS)
     lines, line = len(rows), np.arange(len(rows), dtype=np.uint32)
     if rows["cycle"].has_nulls():
-        is_blank = pl.all_horizontal(pl.col("device", "core_x", "cycle").is_null())
-        is_header = pl.col("risc").fill_null("").str.contains(r"(?i)^\s*($|risc.processor)")
-        is_marker = rows.select(~(is_blank & is_header)).to_series()
+        is_marker = ~layout.is_filler(block).head(lines)
         rows, line = rows.filter(is_marker), line[is_marker.to_numpy()]
 
     meta = rows["meta"]

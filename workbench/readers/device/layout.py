@@ -91,6 +91,12 @@ class Layout:
         cut = ends_in_time and len(rows[1][-1].strip()) < len(rows[0][-1].strip())
         return Block(b"\n" if cut else last, cut)
 
+    def is_filler(self, block: Block) -> pl.Series:
+        """For each line: whether it is empty, or repeats the head of the log, as where two were joined."""
+        lines = pl.Series(block.text.decode(errors="replace").split("\n")).str.strip_chars(' \t\r,;|"`\ufeff')
+        above = [line.strip(' \t,;|"') for line in self.header.above]
+        return lines.is_in(["", *above]) | lines.str.contains("(?i)risc.processor")
+
     def parse(self, block: Block, *fields: str) -> pl.DataFrame:
         """A row for each line of the block. A field that is absent or unreadable is null."""
         keys = {field: self.keys[field] for field in fields if field in self.keys}
