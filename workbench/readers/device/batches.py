@@ -77,9 +77,13 @@ def _core_keys(rows: pl.DataFrame) -> np.ndarray:
 def _distinct(values: pl.DataFrame) -> tuple[np.ndarray, pl.DataFrame]:
     """A number for each row, and the distinct rows with their `hash`."""
     hashes = values.hash_rows().to_numpy()
+    # Neighbouring rows often agree, so only the first of each stretch is looked up.
+    heads = np.flatnonzero(firsts(hashes))
+    hashes = hashes.take(heads)
     distinct = np.sort(hashes)
     distinct = distinct[firsts(distinct)]
     numbers = np.searchsorted(distinct, hashes)
-    table = values[one_of(numbers, len(distinct))].with_columns(hash=distinct)
+    table = values[heads.take(one_of(numbers, len(distinct)))].with_columns(hash=distinct)
+    of_rows = numbers.astype(np.int32).repeat(np.diff(heads, append=len(values)))
     # Gathered text would keep the whole block's text alive.
-    return numbers.astype(np.int32), table.with_columns(pl.col(pl.String) + "")
+    return of_rows, table.with_columns(pl.col(pl.String) + "")
