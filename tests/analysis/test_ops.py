@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+import workbench as wb
+from data.generators.ops import model_rows
 from tests.builders import host_op, matmul, op, run_of, tensor
 from workbench.analysis.ops.advice import advice
 from workbench.analysis.ops.gaps import find_gaps
@@ -96,6 +98,16 @@ def test_advice_is_ranked_by_what_it_could_save(tmp_path):
         ["Spread it over more cores", 60_000],
         ["Capture a trace", 10_000],
     ]
+
+
+@pytest.mark.parametrize("merge", [True, False])
+def test_a_filter_changes_no_ops_figures(tmp_path, merge):
+    run = run_of(tmp_path, *model_rows(layers=2, devices=2))
+    every = per_op(wb.select(run, merge_devices=merge)).drop(columns="share")
+    some = per_op(wb.select(run, merge_devices=merge, region="mlp")).drop(columns="share")
+
+    assert some["advice"].notna().any() and some["flops_pct"].notna().any()
+    pd.testing.assert_frame_equal(some, every[every["region"] == "encoder / mlp"].reset_index(drop=True))
 
 
 def test_thinning_keeps_the_time_and_the_longest_op():

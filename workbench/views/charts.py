@@ -84,7 +84,12 @@ def ranked_bars(
             x=alt.X(f"{value_ns}:Q", title=title, axis=time_axis()),
             y=alt.Y(f"{label}:N", sort=None, title=None),
             color=alt.value(SKY) if colour is None else colour,
-            tooltip=[label, alt.Tooltip("time:Q", title=f"{title} ({symbol})", format=",.3f"), *tooltip],
+            # A bare name in a list makes altair hash its whole schema.
+            tooltip=[
+                alt.Tooltip(label),
+                alt.Tooltip("time:Q", title=f"{title} ({symbol})", format=",.3f"),
+                *map(alt.Tooltip, tooltip),
+            ],
         )
     )
 

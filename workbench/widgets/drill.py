@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.analysis import regions
-from workbench.analysis.selection import ID_OF_FIRST_ROW
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.views.catalog import page_for

@@ -12,7 +12,8 @@ from workbench.analysis.comparison import differences
 from workbench.analysis.comparison.matching import NONE, Sequence, match
 from workbench.analysis.measure import in_window, measure
 from workbench.analysis.passes import COMPILE_GAP_NS
-from workbench.analysis.selection import select, signposts_of
+from workbench.analysis.selection import select
+from workbench.analysis.window import signposts_of
 from workbench.errors import WorkbenchError
 from workbench.model import Run
 from workbench.stats.intervals import summarise

@@ -11,7 +11,8 @@ from workbench.analysis.ops import tensors
 from workbench.analysis.ops.cores import available_cores, chip_of
 from workbench.analysis.ops.gaps import HOST_WORK, TRACED_GAP_NS, find_gaps
 from workbench.analysis.ops.roofline import BOUND_PCT, core_peak, roofline
-from workbench.analysis.selection import ID_OF_FIRST_ROW, once_per_run, selected
+from workbench.analysis.selection import once_per_window, selected
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.hardware import TILE
 from workbench.model import Run
 from workbench.units import counted, duration, listed, number_ranges
@@ -23,6 +24,7 @@ SLOW_COPY = 4
 # An op that is this short is mostly start-up, which no advice here shortens.
 LEAST_KERNEL_NS = 2_000
 WHOLE_RUN = ALL_OPS, HOST_OPS = "(all ops)", "(host ops)"
+EVIDENCE = r"^(row|category|kernel_ns|cores|input_shapes|(in0|out0)_([wzyx]|dtype))$"
 COLUMNS = ["action", "op", "could_save_ns", "calls", "evidence"]
 
 Hint = tuple["str | pd.Series", pd.Series]
@@ -37,14 +39,15 @@ def advice(run: Run) -> pd.DataFrame:
     )
 
 
-@once_per_run
+@once_per_window
 def hints(run: Run) -> pd.DataFrame:
     """A row per op and `action`, with `could_save_ns`, under the op's index in the run's ops."""
     found = [
         pd.DataFrame({"action": action, "could_save_ns": saving})[saving > 0]
         for action, saving in [*_grid_and_copy_hints(run), *_roofline_hints(run)]
     ]
-    table = pd.concat(found).astype({"action": "str"})
+    table = pd.concat(found).astype({"action": "category"})
+    table["op"] = run.ops["op"].astype("category").array.take(table.index)
     return table[run.ops["kernel_ns"].to_numpy()[table.index] > LEAST_KERNEL_NS]
 
 
@@ -81,14 +84,17 @@ def _straggler_items(run: Run) -> Iterator[tuple]:
 
 
 def _kernel_items(run: Run) -> Iterator[tuple]:
-    found = hints(run).join(run.ops["op"]).reset_index(names="place")
-    groups = found.groupby(["action", "op"])["could_save_ns"].agg(["sum", "size", "idxmax"])
-    worst = run.ops.assign(available_cores=available_cores(run)).loc[found["place"][groups["idxmax"]]]
-    worst = worst.assign(moved_bytes=_moved_bytes(worst))
+    found, figures = hints(run).reset_index(names="place"), roofline(run)
+    groups = found.groupby(["action", "op"], observed=True)["could_save_ns"].agg(["sum", "size", "idxmax"])
+    places = found["place"][groups["idxmax"]]
+    worst = run.ops.filter(regex=EVIDENCE).loc[places]
+    worst = worst.assign(
+        moved_bytes=_moved_bytes(worst).to_numpy(), available=available_cores(run)[places].to_numpy()
+    )
     for ((action, name), saving, calls, _), (_, op) in zip(
         groups.itertuples(), worst.iterrows(), strict=True
     ):
-        yield action, name, saving, calls, _evidence(op, roofline(run))
+        yield action, name, saving, calls, _evidence(op, figures)
 
 
 def _moved_bytes(ops: pd.DataFrame) -> pd.Series:
@@ -96,7 +102,7 @@ def _moved_bytes(ops: pd.DataFrame) -> pd.Series:
 
 
 def _evidence(op: pd.Series, figures: pd.DataFrame) -> str:
-    available = op["available_cores"]
+    available = op["available"]
     parts = [duration(op["kernel_ns"])]
     if pd.notna(op["cores"]) and pd.notna(available):
         parts[0] += f" on {op['cores']} of {available:.0f} cores"

@@ -26,12 +26,19 @@ def available_cores(run: Run) -> pd.Series:
 
 def core_use(run: Run) -> pd.DataFrame:
     """Kernel time for each core count, with the op that takes most of it."""
-    ops = run.ops.assign(available=available_cores(run))
-    timed = ops[ops["kernel_ns"].notna() & (ops["cores"] > 0).fillna(False)]
-    table = timed.groupby("cores").agg(
-        available=("available", "max"), kernel_ns=("kernel_ns", "sum"), calls=("op", "size")
+    ops = run.ops[["op", "kernel_ns"]].assign(
+        cores=run.ops["cores"].astype("float64"), available=available_cores(run)
     )
-    by_op = timed.groupby(["cores", "op"])["kernel_ns"].sum().sort_values().reset_index()
-    return table.assign(
-        share=table["kernel_ns"] / table["kernel_ns"].sum(), mostly=by_op.groupby("cores")["op"].last()
-    ).reset_index()
+    groups = ops.groupby(["cores", "op"], sort=False)
+    by_op = (
+        groups["kernel_ns"].agg(kernel_ns="sum", calls="count").join(groups["available"].max()).reset_index()
+    )
+    by_op = by_op[(by_op["calls"] > 0) & (by_op["cores"] > 0)].sort_values("kernel_ns")
+    table = by_op.groupby("cores").agg(
+        available=("available", "max"),
+        kernel_ns=("kernel_ns", "sum"),
+        calls=("calls", "sum"),
+        mostly=("op", "last"),
+    )
+    table.insert(2, "share", table["kernel_ns"] / table["kernel_ns"].sum())
+    return table.reset_index()

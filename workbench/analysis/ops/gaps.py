@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.selection import once_per_run
+from workbench.analysis.selection import once_per_window
 from workbench.model import Run
 
 DISPATCH, HOST_WORK, COMPILATION = "dispatch", "host work", "compilation"
@@ -42,7 +42,7 @@ class Balance:
         return self.gap_ns / (self.kernel_ns + self.gap_ns) if self.gap_ns else 0.0
 
 
-@once_per_run
+@once_per_window
 def find_gaps(run: Run) -> pd.DataFrame:
     """For each of the run's ops, in order: the `gap_ns` before it, its `cause`, and `tracing_saves_ns`.
 

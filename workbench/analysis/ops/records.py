@@ -5,7 +5,8 @@ import pandas as pd
 from workbench.analysis.ops.advice import hints
 from workbench.analysis.ops.gaps import find_gaps
 from workbench.analysis.ops.roofline import FIGURES, roofline
-from workbench.analysis.selection import ID_OF_FIRST_ROW, selected
+from workbench.analysis.selection import selected
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.model import Run
 
 DESCRIPTION = [
@@ -28,7 +29,7 @@ def per_op(run: Run) -> pd.DataFrame:
         gap_cause=find_gaps(run)["cause"],
         bound=figures["bound"].mask(ops["host"], "HOST"),
         **figures[FIGURES],
-        advice=best["action"],
+        advice=best["action"].astype("str"),
         could_save_ns=best["could_save_ns"],
         **ops[DESCRIPTION],
     )

@@ -6,7 +6,7 @@ import pandas as pd
 from workbench import hardware
 from workbench.analysis.ops import tensors
 from workbench.analysis.ops.cores import chip_of
-from workbench.analysis.selection import once_per_run
+from workbench.analysis.selection import once_per_window
 from workbench.model import Run
 
 # An op at this share of a peak is bound by it, as in tt-perf-report.
@@ -32,7 +32,7 @@ NEEDED = r"^(row|op|family|kernel_ns|cores|fidelity|(in.|out0)_(?!layout).*)$"
 FIGURES = ["flops", "dram_bytes", "tflop_s", "flops_pct", "useful_flops_pct", "dram_gb_s", "dram_pct"]
 
 
-@once_per_run
+@once_per_window
 def roofline(run: Run) -> pd.DataFrame:
     """A row per timed matmul or convolution, under its index in the run's ops.
 

@@ -13,9 +13,10 @@ DESCRIPTION = ["row", "op", "category", "region", "device", "cores", "input_shap
 def placed(run: Run, *, gaps: bool) -> pd.DataFrame:
     """The timed ops with `start_ns` and `end_ns`: back to back, or with their dispatch gaps between them."""
     run = selected(run)
-    found = find_gaps(run)
-    gap = found["gap_ns"].where((found["cause"] == DISPATCH) & gaps, 0)
-    timed = run.ops[DESCRIPTION].assign(gap_ns=gap)[run.ops["kernel_ns"].notna()]
+    gap = (
+        find_gaps(run).pipe(lambda found: found["gap_ns"].where(found["cause"] == DISPATCH, 0)) if gaps else 0
+    )
+    timed = run.ops[DESCRIPTION].assign(gap_ns=gap).dropna(subset="kernel_ns")
     elapsed = timed["kernel_ns"] + timed["gap_ns"]
     merged = run.ops["step"].is_unique
     end = elapsed.cumsum() if merged else elapsed.groupby(timed["device"], dropna=False).cumsum()
@@ -24,8 +25,6 @@ def placed(run: Run, *, gaps: bool) -> pd.DataFrame:
 
 def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:
     """At most about `budget` marks. Those of one `lane` that start close together become their longest op."""
-    if len(marks) <= budget:
-        return marks
     bins = max(1, budget // marks["lane"].nunique())
     start = marks["start_ns"] - marks["start_ns"].min()
     groups = marks.groupby([marks["lane"], np.floor(start / (start.max() + 1) * bins)])

@@ -3,16 +3,16 @@
 import pandas as pd
 
 from workbench.analysis import regions
-from workbench.analysis.selection import select, selected, signposts_of
+from workbench.analysis.selection import regions_of, select, selected
 from workbench.model import Run
 
 
 def time_by(ops: pd.DataFrame, *keys: str) -> pd.DataFrame:
     """Kernel time for each value of the keys, largest first. Ops with no kernel time are left out."""
-    timed = ops.loc[ops["kernel_ns"].notna(), [*keys, "kernel_ns"]]
-    table = timed.groupby(list(keys), dropna=False, sort=False)["kernel_ns"].agg(
-        kernel_ns="sum", calls="size", mean_ns="mean", longest_ns="max"
+    table = ops.groupby(list(keys), dropna=False, sort=False)["kernel_ns"].agg(
+        kernel_ns="sum", calls="count", mean_ns="mean", longest_ns="max"
     )
+    table = table[table["calls"] > 0]
     table.insert(1, "share", table["kernel_ns"] / table["kernel_ns"].sum())
     return table.sort_values("kernel_ns", ascending=False, kind="stable").reset_index()
 
@@ -20,9 +20,9 @@ def time_by(ops: pd.DataFrame, *keys: str) -> pd.DataFrame:
 def time_by_region(run: Run) -> pd.DataFrame:
     """A row per region, in run order. `kernel_ns` includes nested regions and `own_ns` does not."""
     run = selected(run)
-    timed = run.ops[run.ops["kernel_ns"].notna()]
+    timed = run.ops[["row", "region", "kernel_ns"]].dropna(subset="kernel_ns")
     own = timed.groupby("region", sort=False)["kernel_ns"].agg(["sum", "size"])
-    spans = regions.find_regions(signposts_of(run), int(run.meta["whole_run"].ops["row"].max()))
+    spans = regions_of(run)
     rows = timed["row"].sort_values().to_numpy("int64")
     holds_ops = rows.searchsorted(spans["end_row"]) > rows.searchsorted(spans["start_row"])
     found = spans[holds_ops].groupby("region", sort=False)["depth"].agg(depth="first", occurrences="size")
@@ -43,7 +43,7 @@ def time_by_pass(run: Run) -> pd.DataFrame:
     """A row per warm pass, and one for all that the window leaves out before and after them."""
     run = selected(run)
     warm = run.table("passes")
-    every = select(run, "all", merge_devices=run.ops["step"].is_unique).ops
+    every = select(run, "all", merge_devices=run.meta["merged"]).ops
     first, last = warm["step"].min(), warm["step"].max()
     typical = run.ops["repeat"].iloc[0]
     parts = [

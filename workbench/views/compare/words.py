@@ -7,7 +7,7 @@ from workbench.analysis.comparison import Comparison
 from workbench.analysis.comparison.differences import SEPARATOR
 from workbench.analysis.comparison.sides import ns_per
 from workbench.analysis.comparison.themes import NAMELESS
-from workbench.analysis.selection import ID_OF_FIRST_ROW
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow
 from workbench.units import MISSING, duration, percent
 

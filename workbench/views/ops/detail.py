@@ -4,7 +4,8 @@ import pandas as pd
 
 from workbench.analysis.ops.advice import hints
 from workbench.analysis.ops.records import per_op
-from workbench.analysis.selection import ID_OF_FIRST_ROW, selected
+from workbench.analysis.selection import selected
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.units import MISSING, counted, duration

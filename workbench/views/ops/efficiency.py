@@ -5,7 +5,7 @@ import pandas as pd
 from workbench.analysis.ops import cores
 from workbench.analysis.ops import roofline as analysis
 from workbench.analysis.ops.roofline import BOUND_PCT
-from workbench.analysis.selection import ID_OF_FIRST_ROW
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow
 from workbench.hardware import Chip
 from workbench.model import Run
@@ -26,15 +26,16 @@ BOUND_WORDS = {
 SHOWN = [
     "row",
     "op",
-    "shape",
+    "batch",
+    "m",
+    "k",
+    "n",
     "kernel_ns",
     "cores",
     "fidelity",
     "bound",
-    "tflop_s",
     "flops_pct",
     "useful_flops_pct",
-    "dram_gb_s",
     "dram_pct",
 ]
 
@@ -47,9 +48,9 @@ def roofline(run: Run) -> View:
     """Matmuls and convolutions against the chip's compute and DRAM peaks."""
     run = timed(run)
     every, chip = analysis.roofline(run), cores.chip_of(run)
-    if not has_roofline(run):
+    if every["flops"].isna().all():
         raise NothingToShow("No roofline: the window has no matmul or convolution with its shapes.")
-    rated = every[every["flops_pct"].notna()]
+    rated = every[["kernel_ns", "kind", "bound", "flops_pct", "dram_pct"]].dropna(subset="flops_pct")
     if chip is None or rated.empty:
         raise NothingToShow(
             "No roofline: it needs MATH FIDELITY, CORE COUNT and a chip with known peaks (--arch)."
@@ -67,18 +68,20 @@ def roofline(run: Run) -> View:
         notes.append(
             f"Not rated, for lack of shapes, fidelity or nnz: {counted(len(every) - len(rated), 'op')}."
         )
-    if (over := int((rated[["flops_pct", "dram_pct"]].max(axis=1) > 100).sum())) > 0:
+    if (over := int(((rated["flops_pct"] > 100) | (rated["dram_pct"] > 100)).sum())) > 0:
         notes.append(f"Above a peak of {chip.name}: {counted(over, 'op')}. Check the chip, and set --arch.")
-    ranked = every.sort_values("kernel_ns", ascending=False, kind="stable")
-    sides = ranked[["batch", "m", "k", "n"]].clip(upper=2**53).astype("Int64").astype("str")
-    batches = (sides["batch"] + " of ").where(ranked["batch"] > 1, "")
-    ranked = ranked.assign(shape=batches + sides["m"] + " × " + sides["k"] + " × " + sides["n"])
-    table = with_ids(ranked[SHOWN]).reset_index(drop=True)
-    drawn = ranked[ranked["flops_pct"] > 0].head(MARK_BUDGET)
-    return View("How close to the chip's peaks?", finding, table, lambda: _roofline_chart(drawn, chip), notes)
+    if len(rated) > MARK_BUDGET:
+        notes.append(f"The charts have the {MARK_BUDGET:,} longest.")
+    ranked = every[SHOWN].sort_values("kernel_ns", ascending=False, kind="stable")
+    table = with_ids(ranked).reset_index(drop=True)
+    return View("How close to the chip's peaks?", finding, table, lambda: _roofline_chart(every, chip), notes)
 
 
-def _roofline_chart(rated: pd.DataFrame, chip: Chip) -> "alt.HConcatChart":
+def _roofline_chart(every: pd.DataFrame, chip: Chip) -> "alt.HConcatChart":
+    rated = every[every["flops_pct"] > 0].nlargest(MARK_BUDGET, "kernel_ns")
+    rated = rated.assign(
+        shape=[f"{m:.0f} × {k:.0f} × {n:.0f}" for m, k, n in rated[["m", "k", "n"]].to_numpy()]
+    )
     data = (
         rated[["row", "op", "shape", "kernel_ns", "bound", "tflop_s", "flops_pct", "fidelity", "cores"]]
         .assign(

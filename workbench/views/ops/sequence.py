@@ -4,7 +4,7 @@ import pandas as pd
 
 from workbench.analysis.families import explained
 from workbench.analysis.ops.timeline import placed, thinned
-from workbench.analysis.selection import ID_OF_FIRST_ROW
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.units import counted, duration
@@ -15,6 +15,8 @@ from workbench.views.view import View
 
 MOST_LANES = 12
 TOOLTIP = ["id:Q", "op:N", "time:N", "calls:Q", "cores:Q", "input_shapes:N", "region:N"]
+# Once ops are merged, more marks add little to the picture and much to the time to draw it.
+MERGED_MARKS = 1_500
 REST = "(other ops)"
 
 
@@ -40,7 +42,7 @@ def timeline(run: Run, *, gaps: bool = False, time_range: tuple[float, float] | 
         f"{duration(longest['kernel_ns'])}, starting at {duration(longest['start_ns'])}. "
         "Scroll to zoom and drag to pan; the bars add up the ops in view, and a click on one marks its lane."
     )
-    drawn = thinned(marks, MARK_BUDGET)
+    drawn = marks if len(marks) <= MARK_BUDGET else thinned(marks, MERGED_MARKS)
     notes = [
         f"{counted(len(marks), 'op')} are drawn as {len(drawn):,} marks, each named after its longest op."
     ]

@@ -5,7 +5,8 @@ import pandas as pd
 from workbench.analysis import regions
 from workbench.analysis.families import explained
 from workbench.analysis.ops import totals
-from workbench.analysis.selection import selected, signposts_of
+from workbench.analysis.selection import selected
+from workbench.analysis.window import signposts_of
 from workbench.errors import NothingToShow, WorkbenchError
 from workbench.model import Run
 from workbench.units import counted, duration, listed, percent
@@ -85,7 +86,7 @@ def has_regions(run: Run) -> bool:
 
 def by_region(run: Run) -> View:
     """Kernel time by signposted region, nested and repeated ones too."""
-    table = totals.time_by_region(timed(run))
+    table = totals.time_by_region(run) if has_regions(timed(run)) else pd.DataFrame({"region": []})
     named = table[table["region"] != regions.OUTSIDE]
     if named.empty:
         raise NothingToShow(
