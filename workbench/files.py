@@ -53,8 +53,8 @@ def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     """Write a table so that its text stays text in a spreadsheet."""
     import polars as pl
 
-    mixed = {name: "str" for name, dtype in table.dtypes.items() if dtype == "object" or dtype == "category"}
-    safe = pl.from_pandas(table.astype(mixed))
+    mixed = {name: "str" for name, dtype in table.dtypes.items() if dtype == "object"}
+    safe = pl.from_pandas(table.astype(mixed), rechunk=False).cast({pl.Categorical: pl.String})
     risky = safe.select(pl.col(pl.String).str.contains(FORMULA_START).any())
     text = pl.col([column.name for column in risky if column.item()])
     is_number = text.cast(pl.Float64, strict=False).is_not_null()

@@ -1,9 +1,10 @@
 """Device logs of one and ten million markers, with dispatch cores, custom zones and zone totals."""
 
+import sys
 from pathlib import Path
 
 from data.generators.device import write_log
-from tests.benchmarks.harness import WORKBENCH, Result, process, python
+from tests.benchmarks.harness import WORKBENCH, Result, in_turns, process
 
 PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1], skiprows=1)"
 MOST_MB, MOST_REPORT_MB = 1500, 10
@@ -12,11 +13,8 @@ MOST_MB, MOST_REPORT_MB = 1500, 10
 def run(scratch: Path) -> list[Result]:
     usual, large, page = scratch / "markers_1m.csv", scratch / "markers_10m.csv", scratch / "device.html"
     ops = write_log(usual, 10**6), write_log(large, 10**7)
-    pandas = python(PANDAS, usual, repeats=5)
-    one, ten = (
-        process(*WORKBENCH, "summary", usual, repeats=5),
-        process(*WORKBENCH, "summary", large, repeats=2),
-    )
+    pandas, one = in_turns([sys.executable, "-c", PANDAS, usual], [*WORKBENCH, "summary", usual])
+    ten = process(*WORKBENCH, "summary", large, repeats=2)
     for count, timing in zip(ops, (one, ten), strict=True):
         assert f"{count:,} ops take" in timing.output
     assert ten.peak_mb < MOST_MB

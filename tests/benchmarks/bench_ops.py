@@ -8,18 +8,34 @@ import venv
 import nbformat
 
 from data.generators.ops import model_rows, write_report
-from tests.benchmarks.harness import WORKBENCH, Result, process, python
+from tests.benchmarks.harness import WORKBENCH, Result, in_turns, process, python
 
 PEER = "tt-perf-report==1.4.1"
-READ = "import pandas, sys; pandas.read_csv(sys.argv[1], low_memory=False)"
+READ = "import pandas, sys; pandas.read_csv(sys.argv[1])"
 EMPTY_REPORT = """
 import sys, nbconvert, papermill
 executed = papermill.execute_notebook(sys.argv[1], sys.argv[2], kernel_name="python3", progress_bar=False)
 open(sys.argv[2] + ".html", "w").write(nbconvert.HTMLExporter().from_notebook_node(executed)[0])
 """
 OPS_A_LAYER = 14
-# A real row is about 1,470 bytes in 110 columns, most of it attributes and kernel paths.
-FURTHER_COLUMNS = {f"COUNTER {number} [ns]": 100_000 + number for number in range(48)}
+# A model's real report has 90 to 140 columns, about half of them text, and 1,500 bytes a row. It fills about
+# 30 cells of text and 30 of numbers; a few ops have further tensors, and the hardware counters are blank.
+FURTHER_CELLS = {
+    **{f"KERNEL SIZE {number} [B]": 1000 + number for number in range(13)},
+    **dict.fromkeys(
+        ["COMPUTE KERNEL HASH", "DATA MOVEMENT KERNEL HASH"], "['synthetic/1234567890123456789/']"
+    ),
+    **dict.fromkeys(["PM REQ I BW", "PM REQ O BW"], "[123.456; 78.9]"),
+    **{f"COUNTER {number} (%)": "" for number in range(26)},
+}
+TENSOR = {f"{axis}_PAD[LOGICAL]": "32[1]" for axis in "WZYX"} | {
+    "LAYOUT": "TILE",
+    "DATATYPE": "BFLOAT16",
+    "MEMORY": "DEV_0_DRAM_INTERLEAVED",
+}
+FURTHER_TENSORS = {
+    f"{name}_{part}": cell for name in ("INPUT_3", "INPUT_4", "OUTPUT_1") for part, cell in TENSOR.items()
+}
 CONFIG = (
     "'compute_kernel_config': 'ComputeKernelConfig(math_approx_mode=0;fp32_dest_acc_en=0;packer_l1_acc=1)'; "
 )
@@ -30,7 +46,8 @@ def large_report(path, ops):
     rows = model_rows(layers=ops // OPS_A_LAYER, passes=1)
     for row in rows:
         if "ATTRIBUTES" in row:
-            row |= FURTHER_COLUMNS | {"ATTRIBUTES": "{" + CONFIG * 5 + row["ATTRIBUTES"][1:]}
+            row |= FURTHER_CELLS | {"ATTRIBUTES": "{" + CONFIG * 6 + row["ATTRIBUTES"][1:]}
+            row |= FURTHER_TENSORS if "Softmax" in row["OP CODE"] else {}
     return write_report(path, [row for row in rows if row["OP TYPE"] != "signpost"])
 
 
@@ -43,8 +60,9 @@ def peer_command(folder):
 def summaries(scratch, ops, peer):
     source, table = large_report(scratch / f"ops_{ops}.csv", ops), scratch / "table.csv"
     name = f"{ops:,} ops ({source.stat().st_size / 1e6:.0f} MB)"
-    read = python(READ, source)
-    ours = process(*WORKBENCH, "summary", source, "--csv", table)
+    read, ours = in_turns(
+        [sys.executable, "-W", "ignore", "-c", READ, source], [*WORKBENCH, "summary", source, "--csv", table]
+    )
     with table.open() as written:
         assert sum(1 for _ in csv.reader(written)) >= 0.99 * ops
     theirs = process(peer, source, "--no-color", "--csv", scratch / "peer.csv", repeats=1)

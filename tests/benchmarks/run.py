@@ -1,5 +1,6 @@
 """Run every benchmark, or the named ones: `python -m tests.benchmarks.run [ops compare ...]`."""
 
+import compileall
 import importlib
 import sys
 import tempfile
@@ -21,6 +22,8 @@ def row(result):
 
 
 def main(names):
+    # pip compiles a package as it installs it, and a checkout may have no bytecode.
+    compileall.compile_dir(Path(__file__).parents[2] / "workbench", quiet=1)
     every = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
     for name in names or every:
         with tempfile.TemporaryDirectory() as scratch:

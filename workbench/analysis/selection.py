@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis import devices, regions
-from workbench.analysis.window import ID_OF_FIRST_ROW as ID_OF_FIRST_ROW
 from workbench.analysis.window import Settings, Window, find_window
 from workbench.model import Run
 

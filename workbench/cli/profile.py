@@ -1,5 +1,6 @@
 """`workbench summary`, `report` and `demo`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,6 +43,10 @@ def summary(
     no_merge_devices: Unmerged = False,
 ) -> None:
     """Print the findings and the main table."""
+    # Nothing here multiplies matrices, and OpenBLAS's idle threads would take a core from the parser.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from concurrent.futures import ThreadPoolExecutor
+
     from workbench.files import write_csv
     from workbench.readers import load_all
 
@@ -56,9 +61,12 @@ def summary(
             window, start_signpost, end_signpost, ignore_signposts, id_range, no_merge_devices
         )
         subject = subject_of(runs, **window_options)
-        overview = page.overview(subject)
-        if csv:
-            write_csv(csv, page.records(subject))
+        # polars writes outside the GIL, so the findings are worked out meanwhile.
+        with ThreadPoolExecutor() as pool:
+            writing = pool.submit(write_csv, csv, page.records(subject)) if csv else None
+            overview = page.overview(subject)
+        if writing:
+            writing.result()
     print_view(overview, rows=top)
     try:
         print_view(page.main(subject), rows=top)

@@ -103,7 +103,8 @@ def read_table(
             f"{source.path}: cut off inside a quoted cell, or not valid CSV ({cause})."
         ) from error
     # Looking for padding is several times cheaper than trimming, and most files have none.
-    padded = table.select(pl.exclude("line").unique().cast(pl.String).str.contains(r"^\s|\s$|^$").any())
+    cells = pl.col(pl.String), pl.col(pl.Categorical).unique().cast(pl.String)
+    padded = table.select(each.str.contains(r"^\s|\s$|^$").any() for each in cells)
     table = table.with_columns(trimmed(c.name).cast(schema[c.name]) for c in padded if c.item())
     if len(shifted := table["line"].filter(table[SURPLUS].is_not_null())):
         raise FormatError(

@@ -29,7 +29,7 @@ def per_op(run: Run) -> pd.DataFrame:
         gap_cause=find_gaps(run)["cause"],
         bound=figures["bound"].mask(ops["host"], "HOST"),
         **figures[FIGURES],
-        advice=best["action"].astype("str"),
+        advice=best["action"],
         could_save_ns=best["could_save_ns"],
         **ops[DESCRIPTION],
     )

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from workbench.analysis.device import has_log
-from workbench.analysis.selection import ID_OF_FIRST_ROW, selected
+from workbench.analysis.selection import selected
+from workbench.analysis.window import ID_OF_FIRST_ROW
 from workbench.errors import NothingToShow, WorkbenchError
 from workbench.model import Run
 from workbench.units import listed
