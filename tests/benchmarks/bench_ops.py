@@ -1,15 +1,19 @@
 """`summary` beside a bare pandas read and tt-perf-report, and `report` beside an empty notebook."""
 
 import csv
+import gzip
 import subprocess
 import sys
 import venv
+from itertools import cycle, islice
 
 import nbformat
 
 from data.generators.ops import model_rows, write_report
 from tests.benchmarks.harness import WORKBENCH, Result, in_turns, process, python
+from tests.conftest import SHARED_DATA
 
+CAPTURE = SHARED_DATA / "ops/oft/bh20_oft.csv.gz"
 PEER = "tt-perf-report==1.4.1"
 READ = "import pandas, sys; pandas.read_csv(sys.argv[1])"
 EMPTY_REPORT = """
@@ -57,15 +61,24 @@ def peer_command(folder):
     return folder / "bin/tt-perf-report"
 
 
-def summaries(scratch, ops, peer):
-    source, table = large_report(scratch / f"ops_{ops}.csv", ops), scratch / "table.csv"
-    name = f"{ops:,} ops ({source.stat().st_size / 1e6:.0f} MB)"
+def repeated_capture(path, rows):
+    """The rows of a real capture, over and over."""
+    header, *lines = gzip.decompress(CAPTURE.read_bytes()).splitlines(keepends=True)
+    path.write_bytes(b"".join([header, *islice(cycle(lines), rows)]))
+    return path
+
+
+def summaries(source, kind, ops, peer):
+    scratch, table = source.parent, source.with_name("table.csv")
+    name = f"{ops:,} {kind} ({source.stat().st_size / 1e6:.0f} MB)"
     read, ours = in_turns(
         [sys.executable, "-W", "ignore", "-c", READ, source], [*WORKBENCH, "summary", source, "--csv", table]
     )
     with table.open() as written:
-        assert sum(1 for _ in csv.reader(written)) >= 0.99 * ops
-    theirs = process(peer, source, "--no-color", "--csv", scratch / "peer.csv", repeats=1)
+        assert sum(1 for _ in csv.reader(written)) >= 0.95 * ops
+    theirs = process(
+        peer, source, "--no-color", "--ignore-signposts", "--csv", scratch / "peer.csv", repeats=1
+    )
     yield Result(f"`summary --csv`, {name}", ours, "`pandas.read_csv`", read, 1.5 if ops == 100_000 else None)
     yield Result(f"tt-perf-report 1.4.1, {name}", theirs, "`pandas.read_csv`", read)
 
@@ -95,4 +108,11 @@ def run(scratch):
         "`import pandas`",
         process(sys.executable, "-c", "import pandas"),
     )
-    return [*summaries(scratch, 10_000, peer), *summaries(scratch, 100_000, peer), *report(scratch), usage]
+    results = []
+    for ops in (10_000, 100_000):
+        results += summaries(large_report(scratch / "ops.csv", ops), "generated ops", ops, peer)
+    if CAPTURE.exists():
+        results += summaries(
+            repeated_capture(scratch / "ops.csv", 100_000), "rows of a real capture", 100_000, peer
+        )
+    return [*results, *report(scratch), usage]

@@ -54,6 +54,6 @@ def python(code, *arguments, repeats=3):
 
 
 def in_turns(*commands, repeats=7):
-    """The best timing of each command. They take turns, so that a slow spell of the machine hits all alike."""
+    """The best timing of each command. They take turns, so that a slow spell hits all alike."""
     rounds = [[process(*command, repeats=1) for command in commands] for _ in range(repeats)]
     return [min(timings, key=lambda timing: timing.seconds) for timings in zip(*rounds, strict=True)]

@@ -88,7 +88,10 @@ def _parse(source: Source) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any], 
     header = _header(source)
     refuse_cut_off(source, header)
     described = ops_tensors.described_columns(header.keys)
-    table = read_table(source, header, [*TIMES, *COUNTS, *TEXTS, *described], repetitive=described)
+    numbers = [column for column in [*TIMES, *COUNTS] if column not in LONG_COUNTS]
+    table = read_table(
+        source, header, [*TIMES, *COUNTS, *TEXTS, *described], repetitive=described, numbers=numbers
+    )
     table = table.with_columns(
         ops_tensors.NO_TEXT.alias(c) for c in [*TIMES, *COUNTS, *TEXTS] if c not in table
     )

@@ -82,22 +82,31 @@ def scan_table(source: Source, header: Header, **options: Any) -> pl.LazyFrame:
 
 
 def read_table(
-    source: Source, header: Header, columns: Iterable[str] | None = None, *, repetitive: Iterable[str] = ()
+    source: Source,
+    header: Header,
+    columns: Iterable[str] | None = None,
+    *,
+    repetitive: Iterable[str] = (),
+    numbers: Iterable[str] = (),
 ) -> pl.DataFrame:
     """The columns with these keys (absent ones left out) as trimmed text, with `line`.
 
-    An empty cell is null. Empty rows and repeats of the header are dropped. The `repetitive` columns come as
-    Categorical, which saves most of the memory and time on a long file.
+    An empty cell is null. Empty rows and repeats of the header are dropped. To save time and memory on a long
+    file, the `repetitive` columns come as Categorical, and `numbers` as Float64 if all are plainly written.
     """
     wanted = set(header.keys if columns is None else columns)
     present = [column for column in header.keys if column in wanted]
     compact = set(repetitive)
-    schema = {
-        column: pl.Categorical if column in compact else pl.String for column in [*header.keys, SURPLUS]
+    schema: dict[str, Any] = {
+        c: pl.Categorical if c in compact else pl.String for c in [*header.keys, SURPLUS]
     }
+    # Beside another separator, 1.234 may be a whole number.
+    plain = {c: pl.Float64 for c in numbers if c in wanted & set(schema) and header.separator == ","}
     try:
-        table = scan_table(source, header, schema=schema).select("line", *present, SURPLUS).collect()
+        table = scan_table(source, header, schema=schema | plain).select("line", *present, SURPLUS).collect()
     except pl.exceptions.PolarsError as error:
+        if plain:
+            return read_table(source, header, present, repetitive=compact)
         cause = str(error).split("\n")[0][:200]
         raise FormatError(
             f"{source.path}: cut off inside a quoted cell, or not valid CSV ({cause})."
@@ -112,7 +121,8 @@ def read_table(
             f"Put quotes around a cell that holds {header.separator!r}."
         )
     table = table.drop(SURPLUS)
-    is_header = pl.all_horizontal(pl.col(c).eq_missing(header.spelling(c)) for c in present[-2:])
+    texts = [column for column in present if column not in plain]
+    is_header = pl.all_horizontal(pl.col(c).eq_missing(header.spelling(c)) for c in texts[-2:])
     kept = table.select(~is_header & pl.any_horizontal(pl.col(present).is_not_null())).to_series()
     return table if kept.all() else table.filter(kept)
 

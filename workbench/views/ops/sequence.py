@@ -16,7 +16,7 @@ from workbench.views.view import View
 MOST_LANES = 12
 TOOLTIP = ["id:Q", "op:N", "time:N", "calls:Q", "cores:Q", "input_shapes:N", "region:N"]
 # Once ops are merged, more marks add little to the picture and much to the time to draw it.
-MERGED_MARKS = 1_500
+MERGED_MARKS = 1_000
 REST = "(other ops)"
 
 
