@@ -39,7 +39,7 @@ STOPWATCH = """() => {
 
 
 def load_time(source, table):
-    return Timing(min(float(python(LOAD, source, table, repeats=1).output) for _ in range(3)))
+    return Timing(statistics.median(float(python(LOAD, source, table, repeats=1).output) for _ in range(5)))
 
 
 def repaint(page, action):
@@ -62,7 +62,7 @@ def filter_changes(page):
         open_tab(page, tab)
         times = [
             repaint(page, lambda n=name, v=value: page.select_option(f".wb-filters .wb-{n} select", label=v))
-            for name, value in changes
+            for name, value in changes * 3
         ]
         yield f"filter change on the {tab} tab", times
 

@@ -21,8 +21,8 @@ from workbench.model import Note, Run
 from workbench.readers.source import Source
 from workbench.units import counted, listed
 
-# Each is imported when its turn comes. The device log is first, since it is parsed while pandas is imported.
-FILE_FORMATS = (".device", ".ttrt_file", ".ops", ".sweeps", ".xla", ".long_csv")
+# Each is imported when its turn comes. The first three do without pandas, and parse while it is imported.
+FILE_FORMATS = (".ttrt_file", ".ops", ".device", ".sweeps", ".xla", ".long_csv")
 FOLDER_FORMATS = ("..store", ".ttrt", ".profiled_sweep", ".profiler_folder", ".xla.folder")
 
 EXPECTED = (

@@ -83,7 +83,7 @@ def ranked_bars(
         .encode(
             x=alt.X(f"{value_ns}:Q", title=title, axis=time_axis()),
             y=alt.Y(f"{label}:N", sort=None, title=None),
-            color=alt.value(SKY) if colour is None else colour,
+            color=alt.ColorValue(SKY) if colour is None else colour,
             # A bare name in a list makes altair hash its whole schema.
             tooltip=[
                 alt.Tooltip(label),

@@ -28,7 +28,8 @@ def encoded(view: View) -> bytes:
 
     def set_aside(table: pd.DataFrame) -> dict[str, str]:
         name = f"table_{len(tables)}"
-        tables[name] = table.to_json(orient="split", index=False, date_format="iso", double_precision=12)
+        cells = table.to_json(orient="values", date_format="iso", double_precision=12)
+        tables[name] = f'{{"columns":{json.dumps(list(map(str, table)))},"data":{cells}}}'
         return {"name": name}
 
     # Checking every part of a chart against the schema takes longer than drawing it.

@@ -59,7 +59,8 @@ def _host_items(run: Run) -> Iterator[tuple]:
             f"a trace leaves about {duration(TRACED_GAP_NS)}."
         )
         yield "Capture a trace", ALL_OPS, gaps["tracing_saves_ns"].sum(), len(traceable), evidence
-    if len(host := ops[ops["host"]]):
+    if ops["host"].any():
+        host = ops[ops["host"]]
         waits = gaps["gap_ns"][(gaps["cause"] == HOST_WORK) & ops["after_host_op"]]
         names = host.groupby("op")["host_ns"].sum().sort_values(ascending=False).index
         evidence = f"{counted(len(host), 'host op')}, most of all {listed(names, 3)}."
@@ -84,10 +85,10 @@ def _straggler_items(run: Run) -> Iterator[tuple]:
 
 
 def _kernel_items(run: Run) -> Iterator[tuple]:
-    found, figures = hints(run).reset_index(names="place"), roofline(run)
+    found = hints(run).reset_index(names="place")
     groups = found.groupby(["action", "op"], observed=True)["could_save_ns"].agg(["sum", "size", "idxmax"])
     places = found["place"][groups["idxmax"]]
-    worst = run.ops.filter(regex=EVIDENCE).loc[places]
+    worst, figures = run.ops.filter(regex=EVIDENCE).loc[places], roofline(run)
     worst = worst.assign(
         moved_bytes=_moved_bytes(worst).to_numpy(), available=available_cores(run)[places].to_numpy()
     )

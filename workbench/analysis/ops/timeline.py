@@ -1,6 +1,5 @@
 """Where each op lies on a time axis, and fewer marks where there are too many."""
 
-import numpy as np
 import pandas as pd
 
 from workbench.analysis.ops.gaps import DISPATCH, find_gaps
@@ -25,14 +24,13 @@ def placed(run: Run, *, gaps: bool) -> pd.DataFrame:
 
 def thinned(marks: pd.DataFrame, budget: int) -> pd.DataFrame:
     """At most about `budget` marks. Those of one `lane` that start close together become their longest op."""
-    bins = max(1, budget // marks["lane"].nunique())
-    start = marks["start_ns"] - marks["start_ns"].min()
-    groups = marks.groupby([marks["lane"], np.floor(start / (start.max() + 1) * bins)])
-    merged = groups.agg(
-        start_ns=("start_ns", "min"),
-        end_ns=("end_ns", "max"),
-        kernel_ns=("kernel_ns", "sum"),
-        calls=("calls", "sum"),
+    lane, names = pd.factorize(marks["lane"])
+    bins = max(1, budget // len(names))
+    start = marks["start_ns"].to_numpy() - marks["start_ns"].min()
+    groups = marks.groupby(lane * bins + (start / (start.max() + 1) * bins).astype("int64"), sort=False)
+    return marks.loc[groups["kernel_ns"].idxmax()].assign(
+        start_ns=groups["start_ns"].min().to_numpy(),
+        end_ns=groups["end_ns"].max().to_numpy(),
+        kernel_ns=groups["kernel_ns"].sum().to_numpy(),
+        calls=groups["calls"].sum().to_numpy(),
     )
-    longest = marks.loc[groups["kernel_ns"].idxmax()]
-    return longest.assign(**{name: column.to_numpy() for name, column in merged.items()})

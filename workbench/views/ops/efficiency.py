@@ -44,25 +44,31 @@ def has_roofline(run: Run) -> bool:
     return bool(analysis.roofline(run)["flops"].notna().any())
 
 
-def roofline(run: Run) -> View:
-    """Matmuls and convolutions against the chip's compute and DRAM peaks."""
-    run = timed(run)
-    every, chip = analysis.roofline(run), cores.chip_of(run)
+def share_of_peak(run: Run) -> str:
+    every = analysis.roofline(run)
     if every["flops"].isna().all():
         raise NothingToShow("No roofline: the window has no matmul or convolution with its shapes.")
-    rated = every[["kernel_ns", "kind", "bound", "flops_pct", "dram_pct"]].dropna(subset="flops_pct")
-    if chip is None or rated.empty:
+    rated = every[["kernel_ns", "kind", "bound", "flops_pct"]].dropna(subset="flops_pct")
+    if rated.empty:
         raise NothingToShow(
             "No roofline: it needs MATH FIDELITY, CORE COUNT and a chip with known peaks (--arch)."
         )
     time = rated["kernel_ns"]
     by_bound = time.groupby(rated["bound"]).sum().sort_values(ascending=False) / time.sum()
-    finding = (
+    return (
         f"{listed(counted(count, kind) for kind, count in rated['kind'].value_counts().items() if count)} "
         f"({percent(time.sum() / run.ops['kernel_ns'].sum())} of the kernel time) run at "
         f"{(rated['flops_pct'] * time).sum() / time.sum():.0f}% of the peak of the cores used. "
         f"By time: {listed(f'{percent(share)} {BOUND_WORDS[bound]}' for bound, share in by_bound.items())}."
     )
+
+
+def roofline(run: Run) -> View:
+    """Matmuls and convolutions against the chip's compute and DRAM peaks."""
+    run = timed(run)
+    finding, every, chip = share_of_peak(run), analysis.roofline(run), cores.chip_of(run)
+    assert chip, "only a known chip rates an op"
+    rated = every[every["flops_pct"].notna()]
     notes = []
     if len(rated) < len(every):
         notes.append(

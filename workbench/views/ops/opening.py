@@ -1,6 +1,6 @@
 """The opening of a profile: the findings, then what was measured."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from workbench.views.ops.next_steps import advice
 from workbench.views.ops.stragglers import devices, has_devices
 from workbench.views.view import View
 
-MOST_POINTS = 5
+LEAST_POINTS, MOST_POINTS = 3, 5
 
 
 def overview(run: Run) -> View:
@@ -29,7 +29,7 @@ def overview(run: Run) -> View:
     if ops["kernel_ns"].isna().all():
         points = [
             f"The window has {counted(len(ops), 'op')}: {listed(ops['op'].unique())}.",
-            *_findings(run, [waiting.host_ops]),
+            *_answers(run, waiting.host_ops),
             "Capture again on a build with the device profiler, not host-only, "
             "and read the profiler at least every 1,000 ops.",
         ]
@@ -42,27 +42,26 @@ def overview(run: Run) -> View:
     finding += f" in {run.meta['window']}." if run.meta["repeats"] else "."
     if blank := len(on_device) - timed:
         finding += f" Device data is missing for {blank:,} more, so the true time is longer."
-    straggling = has_devices(run) and len(stragglers(time_by_device(run.table("device_ops")))) > 0
-    views = [
-        where.slowest_ops,
-        *[devices] * straggling,
-        where.by_region,
-        waiting.gaps,
-        efficiency.roofline,
-        efficiency.core_use,
-        where.categories,
-    ]
-    points = [*_findings(run, views), *_findings(run, [advice])]
-    return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
+    return View(title, finding, notes=run.notes, points=_points(run), facts=_facts(run))
 
 
-def _findings(run: Run, views: Sequence[Callable[[Run], View]]) -> list[str]:
-    """The findings of the first views that the run can feed, leaving room for the advice."""
-    found: list[str] = []
-    for view in views:
-        if len(found) < MOST_POINTS - 1:
-            with suppress(NothingToShow):
-                found.append(view(run).finding)
+def _points(run: Run) -> list[str]:
+    """The findings of the first questions that the run can answer, and the advice last."""
+    points = _answers(run, where.slowest_ops)
+    if has_devices(run) and len(stragglers(time_by_device(run.table("device_ops")))):
+        points += _answers(run, devices)
+    points += _answers(run, where.by_region, waiting.host_bound, efficiency.share_of_peak)
+    if len(points) < LEAST_POINTS:
+        points += _answers(run, efficiency.core_use, where.categories)
+    return points[: MOST_POINTS - 1] + _answers(run, advice)
+
+
+def _answers(run: Run, *questions: Callable[[Run], View | str]) -> list[str]:
+    found = []
+    for question in questions:
+        with suppress(NothingToShow):
+            answer = question(run)
+            found.append(answer if isinstance(answer, str) else answer.finding)
     return found
 
 

@@ -25,9 +25,10 @@ def timeline(run: Run, *, gaps: bool = False, time_range: tuple[float, float] | 
     run = timed(run)
     table = placed(run, gaps=gaps)
     if run.ops["step"].is_unique:
-        lanes = table.groupby("op")["kernel_ns"].sum().nlargest(MOST_LANES).index.tolist()
-        lane = table["op"].where(table["op"].isin(lanes), REST)
-        lanes += [REST] * bool((lane == REST).any())
+        totals = table.groupby("op", sort=False)["kernel_ns"].sum()
+        lanes, lane = totals.nlargest(MOST_LANES).index.tolist(), table["op"]
+        if len(totals) > MOST_LANES:
+            lanes, lane = [*lanes, REST], lane.where(lane.isin(lanes), REST)
     else:
         lane = "device " + table["device"].astype("str")
         lanes = [f"device {device}" for device in sorted(table["device"].dropna().unique())]
@@ -70,7 +71,7 @@ def _chart(
     zoom = alt.selection_interval(name=ZOOM, bind="scales", encodings=["x"])
     pick = alt.selection_point(name=PICK, fields=["row"])
     chosen = alt.selection_point(name="lane", fields=["lane"])
-    opacity = alt.when(chosen).then(alt.value(1)).otherwise(alt.value(0.15))
+    opacity = alt.OpacityValue(0.15, condition={"param": chosen.name, "value": 1})
     base = alt.Chart(height=alt.Step(charts.ROW_HEIGHT + 2))
     scale = alt.Scale(domain=list(span or (0, data["end_ns"].max())), nice=False)
     title = "Time, with dispatch gaps" if gaps else "Kernel time, ops back to back"
@@ -80,7 +81,7 @@ def _chart(
         base.mark_bar(clip=True, strokeWidth=0.6)
         .encode(
             x=alt.X("start_ns:Q", title=title, axis=charts.time_axis(), scale=scale),
-            x2="end_ns:Q",
+            x2=alt.X2("end_ns:Q"),
             y=alt.Y("lane:N", scale=alt.Scale(domain=lanes), title=None),
             color=colour,
             stroke=alt.Stroke("category:N", scale=colour["scale"], title=None),

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from workbench.analysis.ops import totals
-from workbench.analysis.ops.gaps import COMPILATION, DISPATCH, HOST_WORK, Balance, balance, find_gaps
+from workbench.analysis.ops.gaps import COMPILATION, DISPATCH, HOST_WORK, balance, find_gaps
 from workbench.analysis.selection import selected
 from workbench.errors import NothingToShow
 from workbench.model import Run
@@ -57,9 +57,7 @@ def steady_state(run: Run) -> View:
 def gaps(run: Run) -> View:
     """Kernel time against the gaps between kernels."""
     run = timed(run)
-    found = find_gaps(run)
-    if found["gap_ns"].isna().all():
-        raise NothingToShow("No gaps: they need two ops or more, and the column OP TO OP LATENCY [ns].")
+    finding, found = host_bound(run), find_gaps(run)
     sums = balance(run.ops, found)
     table = found.groupby("cause", observed=True)["gap_ns"].agg(
         time_ns="sum", count="size", median_ns="median", longest_ns="max"
@@ -79,10 +77,14 @@ def gaps(run: Run) -> View:
             "longer than they will be later: profile a second pass to be sure."
         )
     title = "Is the device waiting for the host?"
-    return View(title, _verdict(sums), table, lambda: _gap_chart(table[steady], found), notes)
+    return View(title, finding, table, lambda: _gap_chart(table[steady], found), notes)
 
 
-def _verdict(sums: Balance) -> str:
+def host_bound(run: Run) -> str:
+    found = find_gaps(run)
+    if found["gap_ns"].isna().all():
+        raise NothingToShow("No gaps: they need two ops or more, and the column OP TO OP LATENCY [ns].")
+    sums = balance(run.ops, found)
     compilation = f"{duration(sums.compile_ns)} of compilation"
     if sums.compiled_share > MOSTLY_COLD:
         return (

@@ -76,8 +76,8 @@ def _bars(table: pd.DataFrame, label: str, *, legend: bool = True) -> "alt.Layer
 
 
 def _with_shares(bars: "alt.Chart") -> "alt.LayerChart":
-    text = bars.mark_text(align="left", dx=4, fontSize=12)
-    return bars + text.encode(text=alt.Text(SHARE, format=".1%"), color=alt.value(charts.INK))
+    text = alt.Chart(bars.data).mark_text(align="left", dx=4, fontSize=12, color=charts.INK)
+    return bars + text.encode(x=bars.encoding.x, y=bars.encoding.y, text=alt.Text(SHARE, format=".1%"))
 
 
 def has_regions(run: Run) -> bool:
