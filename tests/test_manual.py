@@ -75,7 +75,7 @@ def test_the_examples_of_a_new_format_and_a_new_view(clone):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    targets = re.findall(r'(?:\]\(|src=")(?!https?:|#)([^)#"]+)', page.read_text())
 
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
