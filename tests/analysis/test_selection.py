@@ -23,6 +23,17 @@ def test_the_cold_pass_is_set_aside(tmp_path):
     assert len(wb.select(run, "all").ops) == 8
 
 
+def test_a_pass_that_overflowed_the_buffer_is_not_the_one_shown(tmp_path):
+    cold = [op("Matmul", 90, 0), op("Softmax", 91, 5e8)]
+    warm = [op("Matmul", 10), op("Softmax", 11)]
+    cut_short = [op("Matmul", 12), op("Softmax", "", "", CORE_COUNT="")]
+
+    assert kernels(wb.select(run_of(tmp_path, *cold, *warm, *cut_short))) == [10, 11]
+    only_cold = wb.select(run_of(tmp_path, *cold, *cut_short))
+    assert kernels(only_cold) == [90, 91]
+    assert only_cold.meta["window"] == "the cold pass, as the warm ones lack device data (rows 0 to 1)"
+
+
 def test_identical_layers_are_not_passes(tmp_path):
     assert len(wb.select(run_of(tmp_path, *[op("Matmul"), op("Softmax")] * 12)).ops) == 24
 

@@ -186,3 +186,10 @@ def test_odd_cells_raise_nothing_but_our_error(tmp_path, cells):
     else:
         assert PAGE.overview(run).points
         assert PAGE.records(run)["kernel_ns"][0] == 9000
+
+
+def test_a_file_that_was_sorted_says_so(tmp_path):
+    rows = [op(kernel=10 * n) | {"DEVICE FW END CYCLE": 1000 * n} for n in range(1, 9)]
+
+    assert run_of(tmp_path, *rows[4:], *rows[:4]).notes == []
+    assert "not in the order in which they ran" in run_of(tmp_path, *reversed(rows)).notes[0]

@@ -15,6 +15,7 @@ PASS_LABEL = re.compile(r"(?i)^start$|pass|iter|warm|compil|run\b|loop|step")
 # A repeating stretch of this many ops is a model, not a layer.
 LONGER_THAN_A_LAYER = 200
 COMPILE_GAP_NS = 10e6
+NEARLY_WHOLE = 0.9
 OUT = -1
 
 
@@ -41,8 +42,11 @@ def find_passes(ops: pd.DataFrame, signposts: pd.DataFrame) -> Passes | None:
     if ops["replay"].notna().any():
         return Passes(_replays(ops), "trace replay", "trace replays")
     if ops["loop"].nunique() > 1:
-        numbers, cold = _without_cold(ops, pd.factorize(ops["loop"])[0])
-        return Passes(_whole_only(numbers), "warm loop", "warm loops", cold)
+        loops = pd.factorize(ops["loop"])[0]
+        numbers, cold = _without_cold(ops, loops)
+        return _timed_cold_pass(ops, loops, cold) or Passes(
+            _whole_only(numbers), "warm loop", "warm loops", cold
+        )
     if (repeats := _repetition(ops)) is not None:
         numbers, cold = _without_cold(ops, repeats)
         # Identical layers repeat too. Passes show a first-time cost, are marked, or are too long for layers.
@@ -51,8 +55,18 @@ def find_passes(ops: pd.DataFrame, signposts: pd.DataFrame) -> Passes | None:
             length >= LONGER_THAN_A_LAYER and not (_inner_gaps(ops, numbers) > COMPILE_GAP_NS).any()
         )
         if cold or long_and_warm or _marked(ops, repeats, signposts):
-            return Passes(_whole_only(numbers), "warm pass", "warm passes", cold)
+            return _timed_cold_pass(ops, repeats, cold) or Passes(
+                _whole_only(numbers), "warm pass", "warm passes", cold
+            )
     return None
+
+
+def _timed_cold_pass(ops: pd.DataFrame, numbers: np.ndarray, cold: int) -> Passes | None:
+    """The last cold pass, if the profiler's buffer filled before any warm one was nearly whole."""
+    timed = ops["kernel_ns"].notna().groupby(numbers).mean().drop(OUT, errors="ignore")
+    if not cold or timed.iloc[cold:].max() >= NEARLY_WHOLE * timed.iloc[cold - 1]:
+        return None
+    return Passes(np.where(numbers == cold - 1, 0, OUT), "cold pass, as the warm ones lack device data", "")
 
 
 def _replays(ops: pd.DataFrame) -> np.ndarray:
@@ -77,16 +91,9 @@ def _repetition(ops: pd.DataFrame) -> np.ndarray | None:
     if len(ops) < 2:
         return None
     # A microbenchmark goes through its sizes again for each data type and placement. Those are not passes.
-    identity = [
-        "op",
-        "variant",
-        "input_shapes",
-        "output_shapes",
-        "cores",
-        "in0_dtype",
-        "in0_memory",
-        "out0_memory",
-    ]
+    identity = ["op", "variant", "input_shapes", "output_shapes", "in0_dtype", "in0_memory", "out0_memory"]
+    # The core count is blank wherever device data is.
+    identity += ["cores"] if ops["kernel_ns"].notna().all() else []
     codes = ops.groupby([column for column in identity if column in ops], dropna=False).ngroup().to_numpy()
     names = ops["family"].drop_duplicates()
     heavy = ops["family"].isin(names[names.str.contains(HEAVY)]).to_numpy()

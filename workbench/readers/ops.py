@@ -70,6 +70,8 @@ HOST_TYPES = ["python_fallback", "tt_dnn_cpu"]
 # The cycle counter has 44 bits. A time near its range, or a gap far below zero, comes from a wrap.
 WRAPPED_NS = 2**43
 LEAST_GAP_NS = -1e6
+# In a file as the profiler wrote it, the clock goes back only at a wrap or a device reset.
+MOST_CLOCK_RESETS = 3
 
 
 def matches(source: Source) -> bool:
@@ -109,6 +111,7 @@ def _parse(source: Source) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any], 
             f"{source.path}: a header but no ops. The profiled program ran none, or failed first."
         )
     ops = _with_sound_timings(_ops(table, notes), notes)
+    notes += _disorder(ops)
     meta = _chip(ops, table["device_arch"], notes) | {"files": [str(source.path)], "path": str(source.path)}
     if source.time:
         meta["time"] = source.time
@@ -229,6 +232,18 @@ def _with_sound_timings(ops: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         kernel_ns=pl.when(~pl.col("host")).then(kernel),
         ideal_ns=pl.when(pl.col("ideal_ns") > 1).then("ideal_ns"),
     )
+
+
+def _disorder(ops: pl.DataFrame) -> list[str]:
+    timed = ops.select("row", "fw_end_cycle", "device", "sub_device", "trace_id").drop_nulls("fw_end_cycle")
+    back = timed.filter(pl.col("fw_end_cycle").diff().over("device", "sub_device", "trace_id") < 0)
+    if back["device"].value_counts()["count"].le(MOST_CLOCK_RESETS).all():
+        return []
+    return [
+        f"The rows are not in the order in which they ran: the device's clock goes back at row "
+        f"{listed(back['row'])}. If the file was sorted, use the original: passes, regions and "
+        "comparisons follow the order of the rows."
+    ]
 
 
 def _chip(ops: pl.DataFrame, arch_cells: pl.Series, notes: list[str]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
+from tests import builders
 from tests.compare_runs import op, pairs_of, run_of, with_times
 from workbench.analysis.comparison.themes import waterfall_steps
 
@@ -162,3 +163,13 @@ def test_timings_play_no_part_and_a_run_equals_itself(one, other):
 
     assert pairs_of(wb.compare(one, other, "all")) == pairs_of(wb.compare(one, retimed, "all"))
     assert set(wb.compare(one, one).table["verdict"]) == {"unchanged"}
+
+
+def test_a_side_without_shapes_is_not_taken_for_another_model(tmp_path):
+    bare = builders.run_of(tmp_path / "bare", builders.op("Matmul"))
+    full = builders.run_of(tmp_path / "full", builders.matmul(32, 32, 32, 1000))
+
+    notes = " ".join(wb.compare(bare, full).notes)
+
+    assert "has no tensor shapes" in notes
+    assert "different models" not in notes

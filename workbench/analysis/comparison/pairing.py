@@ -67,7 +67,10 @@ def paired_ops(baseline: Side, candidate: Side, metric: str) -> Paired:
     alike = (pairs["exact"] & ~on_host).sum() / min(
         (~side.items["host"]).sum() or 1 for side in (baseline, candidate)
     )
-    if alike < LITTLE_IN_COMMON:
+    shapeless = [side.name for side in (baseline, candidate) if side.items["input_shapes"].isna().all()]
+    if len(shapeless) == 1:
+        notes.append(f"{shapeless[0]} has no tensor shapes, so ops are matched by name and order alone.")
+    elif alike < LITTLE_IN_COMMON:
         notes.append(
             f"Only {percent(alike)} of the ops have a counterpart of the same shapes. "
             "The input size changed, or these are different models."
