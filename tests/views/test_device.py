@@ -192,3 +192,16 @@ def test_the_report_draws_offline_and_names_stay_text(tmp_path, open_offline):
     assert problems == []
     assert name in page.inner_text("body")
     assert page.locator("canvas.marks, svg.marks").count() == 5
+
+
+def test_a_log_of_timestamps_alone_draws_them_and_says_once_what_it_lacks(tmp_path, open_offline):
+    stamps = [marker("tile sent", "TS_EVENT", cycle) for cycle in (1000, 1000, 3000)]
+    log = write_log(tmp_path, *stamps, mhz=500)
+
+    ticks = views.counters(wb.load(log)).chart.data
+    page, problems = open_offline(wb.report(log, output=tmp_path / "report.html"))
+
+    assert ticks[["time_ns", "markers"]].to_numpy().tolist() == [[0, 2], [4000, 1]]
+    assert problems == []
+    assert page.locator("canvas.marks, svg.marks").count() == 1
+    assert page.inner_text("body").count("so there are no op times") == 1

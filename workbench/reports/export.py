@@ -15,7 +15,7 @@ from nbconvert import HTMLExporter
 
 from workbench.reports.index import PAGE_FILES, template
 from workbench.reports.vega import vega_bundle
-from workbench.views.display import TABLE_TYPE
+from workbench.views.display import ABSENT, TABLE_TYPE
 
 CHART_TYPES = re.compile(r"application/vnd\.vega-?(lite)?\.v\d+[+.]json")
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
@@ -24,8 +24,9 @@ WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 def export_html(notebook: nbformat.NotebookNode, *, name: str, folder: Path) -> str:
     """The page, without code. `folder` is where the notebook's own images are."""
     items: list[Any] = []
+    absences: set[str] = set()
     cells = [
-        nbformat.from_dict({**cell, "outputs": _outputs(cell.outputs, items)})
+        nbformat.from_dict({**cell, "outputs": _outputs(cell.outputs, items, absences)})
         if cell.cell_type == "code"
         else cell
         for cell in notebook.cells
@@ -50,13 +51,22 @@ def export_html(notebook: nbformat.NotebookNode, *, name: str, folder: Path) -> 
     )
 
 
-def _outputs(outputs: list[nbformat.NotebookNode], items: list[Any]) -> list[nbformat.NotebookNode]:
-    """Move charts and tables into `items`, leaving a place for each. Drop widgets and warnings."""
+def _outputs(
+    outputs: list[nbformat.NotebookNode], items: list[Any], absences: set[str]
+) -> list[nbformat.NotebookNode]:
+    """Move charts and tables into `items`, leaving a place for each.
+
+    Drop widgets, warnings, and a reason for leaving a section out that is already among `absences`.
+    """
     kept = []
     for output in outputs:
         data = output.get("data", {})
         if WIDGET_TYPE in data or output.get("name") == "stderr":
             continue
+        if (html := data.get("text/html", "")).startswith(f'<div class="{ABSENT} '):
+            if html in absences:
+                continue
+            absences.add(html)
         if kind := next((kind for kind in data if kind == TABLE_TYPE or CHART_TYPES.fullmatch(kind)), None):
             place = (
                 f'<div class="{"table" if kind == TABLE_TYPE else "chart"}" data-item="{len(items)}"></div>'

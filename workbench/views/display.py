@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # JupyterLab has no renderer for Vega-Lite 6, and draws the same specs under the older type.
 CHART_TYPE = "application/vnd.vegalite.v5+json"
 TABLE_TYPE = "application/vnd.perf-workbench.table+json"
+# The class of the line that stands for a section that the input cannot feed.
+ABSENT = "absent"
 PAGE_ROWS = 2_000
 NOTEBOOK_ROWS = 100
 
@@ -23,7 +25,7 @@ def show(view: Callable[..., View], *subjects: Any, **options: Any) -> None:
     try:
         display_view(view(*subjects, **options))
     except NothingToShow as reason:
-        _display(_block("absent", f"<p><i>{escape(str(reason))}</i></p>"), str(reason))
+        _display(_block(ABSENT, f"<p><i>{escape(str(reason))}</i></p>"), str(reason))
 
 
 def display_view(view: View) -> None:

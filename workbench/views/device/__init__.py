@@ -3,10 +3,11 @@
 from workbench.analysis.device import has_log
 from workbench.views.device.balance import has_many_cores, imbalance, processors
 from workbench.views.device.dispatch import dispatch_commands, dispatch_gaps, has_commands, has_dispatch
+from workbench.views.device.events import counters, has_events
 from workbench.views.device.grid import core_grid, grid_options
 from workbench.views.device.lanes import core_timeline, op_timeline, timeline_options
 from workbench.views.device.opening import longest_ops, overview, per_op
-from workbench.views.device.zones import counters, has_events, zone_times
+from workbench.views.device.zones import zone_times
 from workbench.views.view import Page, Tab
 
 __all__ = [

@@ -1,15 +1,15 @@
-"""Time by zone, and what zone totals and hardware counters add."""
+"""Time by zone."""
 
 import pandas as pd
 
-from workbench.analysis.device import within_window, zones_of
-from workbench.analysis.device.zones import event_statistics, zone_statistics
+from workbench.analysis.device import zones_of
+from workbench.analysis.device.zones import zone_statistics
 from workbench.errors import NothingToShow
 from workbench.model import Run
-from workbench.units import counted, duration, listed, percent
+from workbench.units import counted, duration, percent
 from workbench.views import charts
 from workbench.views.charts import alt
-from workbench.views.device.subject import MOST_BARS, logged
+from workbench.views.device.subject import logged
 from workbench.views.view import View
 
 MOST_ZONES = 20
@@ -73,52 +73,3 @@ def _distributions(top: pd.DataFrame) -> "alt.HConcatChart":
         + box.mark_tick(color=charts.INK, size=14, thickness=2, opacity=1).encode(x="median_ns:Q")
     )
     return alt.hconcat(bars.properties(width=220), spread.properties(width=400), data=data, spacing=36)
-
-
-def has_events(run: Run) -> bool:
-    return "events" in run.tables
-
-
-def counters(run: Run) -> View:
-    """The workers' zone totals, hardware counters and timestamps."""
-    run = logged(run)
-    events = (
-        within_window(run, "events", "cycle").query("role == 'worker'") if has_events(run) else pd.DataFrame()
-    )
-    if events.empty:
-        raise NothingToShow(
-            "No totals or counters: add DeviceZoneScopedSumN1 to a kernel, or profile its counters."
-        )
-    table, title = event_statistics(events), "What do the totals and counters add?"
-    named = table.assign(name=table["event"] + " on " + table["processor"])
-    if "total_ns" in table:
-        top = named.dropna(subset="total_ns").head(MOST_BARS)
-        totals = (f"{duration(row.total_ns)} in {row.name}" for row in top.head(3).itertuples())
-        label = "Total, summed over cores"
-        finding = f"Summed over cores, the zone totals come to {listed(totals)}."
-        return View(title, finding, table, lambda: charts.ranked_bars(top, "name", "total_ns", title=label))
-    if "of_cycles_share" in table:
-        # A counter is the core's. The processor only read it.
-        top = table.dropna(subset="of_cycles_share").drop_duplicates("event").head(MOST_BARS)
-        shares = (f"{row.event} ({percent(row.of_cycles_share)})" for row in top.head(3).itertuples())
-        return View(
-            title, f"The counters that are on for most cycles: {listed(shares)}.", table, lambda: _shares(top)
-        )
-    kinds = (f"{row.markers:,} of {row.name}" for row in named.head(3).itertuples())
-    return View(title, f"The log has {counted(len(events), 'timestamp')}: {listed(kinds)}.", table)
-
-
-def _shares(top: pd.DataFrame) -> "alt.Chart":
-    return (
-        alt.Chart(top, width=charts.WIDTH - 220, height=alt.Step(charts.ROW_HEIGHT))
-        .mark_bar(color=charts.SKY)
-        .encode(
-            x=alt.X(
-                "of_cycles_share:Q",
-                title="Share of the counted cycles",
-                axis=alt.Axis(format="%", tickCount=6),
-            ),
-            y=alt.Y("event:N", sort=None, title=None),
-            tooltip=["event:N", "counted:Q", alt.Tooltip("of_cycles_share:Q", format=".1%", title="share")],
-        )
-    )
