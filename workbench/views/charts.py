@@ -59,6 +59,17 @@ def time_axis(**settings: object) -> "alt.Axis":
     return alt.Axis(**{"labelExpr": _TIME_LABEL, "tickCount": 6, "labelFlush": False, **settings})
 
 
+def log_ticks(low: float, high: float) -> list[float]:
+    """The roundest values that put three ticks or more on a log axis, which must span a factor of 1.9."""
+    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
+    finest = (1, 1.2, 1.4, 1.6, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8)
+    for digits in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), finest):
+        ticks = [tick for power in powers for digit in digits if low <= (tick := digit * 10.0**power) <= high]
+        if len(ticks) >= 3:
+            break
+    return ticks
+
+
 def colours(field: str, mapping: dict[str, str], data: pd.DataFrame, title: str | None = None) -> "alt.Color":
     """Fixed colours for a field, with only the values that occur in the legend."""
     present = set(data[field])
@@ -128,6 +139,8 @@ def styled(chart: "alt.TopLevelMixin") -> "alt.TopLevelMixin":
         padding=10,
         font="system-ui, sans-serif",
         axis={"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 380, "gridColor": "#ececec"},
+        # Without a gap, Vega keeps labels that touch.
+        axisX={"labelSeparation": 8},
         legend={"orient": "top", "labelFontSize": 12, "titleFontSize": 12, "labelLimit": 320},
         header={"labelFontSize": 12, "titleFontSize": 12},
         title={"anchor": "start", "fontSize": 13},

@@ -1,6 +1,5 @@
 """The axes that the charts of a comparison share."""
 
-import numpy as np
 import pandas as pd
 
 from workbench.views import charts
@@ -29,20 +28,7 @@ def square_axes(data: pd.DataFrame, is_time: bool) -> tuple["alt.Chart", "alt.X"
     """Equal log axes around the positive values, and the line of no change."""
     values = data[["before", "after"]].where(data[["before", "after"]] > 0).stack()
     ends = [values.min() / 1.4, values.max() * 1.4] if values.notna().any() else [1, 10]
-    decades = np.log10(ends[1] / ends[0])
-    digits = (
-        (1,)
-        if decades > 2.2
-        else (1, 3)
-        if decades > 1.2
-        else (1, 2, 5)
-        if decades > 0.7
-        else (1, 1.5, 2, 3, 5, 7)
-    )
-    powers = range(int(np.floor(np.log10(ends[0]))), int(np.ceil(np.log10(ends[1]))))
-    ticks = [
-        tick for power in powers for digit in digits if ends[0] <= (tick := digit * 10.0**power) <= ends[1]
-    ]
+    ticks = charts.log_ticks(*ends)
     axis = (
         charts.time_axis(values=ticks, labelOverlap=True) if is_time else alt.Axis(values=ticks, format=",~g")
     )

@@ -11,7 +11,7 @@ from workbench.analysis.xla.speedups import break_even
 from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.units import counted, duration, listed
-from workbench.views.charts import GREY, MARK_BUDGET, ORANGE, SKY, WIDTH, alt, colours, time_axis
+from workbench.views.charts import GREY, MARK_BUDGET, ORANGE, SKY, WIDTH, alt, colours, log_ticks, time_axis
 from workbench.views.view import View
 from workbench.views.xla.marks import NS, backend_colour, times, titled
 
@@ -165,10 +165,7 @@ def long_warmup(rows: pd.DataFrame) -> str:
 def _log_ticks(values: pd.Series) -> tuple[list[float], list[float]]:
     """A domain with some room, and round ticks within it."""
     low, high = values.min() / 1.5, values.max() * 1.5
-    steps = (1,) if high / low > 300 else (1, 2, 5)
-    return [low, high], [
-        tick for power in range(16) for step in steps if low <= (tick := step * 10**power) <= high
-    ]
+    return [low, high], log_ticks(low, high)
 
 
 def _log_time(values_ns: pd.Series) -> dict[str, Any]:

@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from workbench.views.charts import log_ticks
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "ticks"),
+    [(0.5, 2000, [1, 10, 100, 1000]), (8, 150, [10, 30, 100]), (50, 113, [50, 70, 100])],
+)
+def test_log_ticks_are_as_round_as_the_span_allows(low, high, ticks):
+    assert log_ticks(low, high) == ticks
+
+
+@given(st.floats(1e-3, 1e12), st.floats(1.9, 1e6))
+def test_a_log_axis_has_three_ticks_within_it(low, span):
+    ticks = log_ticks(low, low * span)
+    assert len(ticks) >= 3
+    assert low <= ticks[0] < ticks[-1] <= low * span
