@@ -7,7 +7,7 @@ import polars as pl
 from workbench import hardware
 from workbench.errors import FormatError
 from workbench.model import Note, Run
-from workbench.readers import ops_tensors
+from workbench.readers import ops_tensors, ops_timings
 from workbench.readers.cells import first_rounded, parse_numbers
 from workbench.readers.overlap import while_importing_pandas
 from workbench.readers.source import Source
@@ -67,11 +67,9 @@ TEXTS = [
 ]
 LONG_COUNTS = ["device_fw_start_cycle", "device_fw_end_cycle", "host_start_ts", "program_hash"]
 HOST_TYPES = ["python_fallback", "tt_dnn_cpu"]
-# The cycle counter has 44 bits. A time near its range, or a gap far below zero, comes from a wrap.
-WRAPPED_NS = 2**43
-LEAST_GAP_NS = -1e6
-# In a file as the profiler wrote it, the clock goes back only at a wrap or a device reset.
-MOST_CLOCK_RESETS = 3
+DURATIONS = [
+    name for name in TIMES.values() if name.endswith("_ns") and name not in ("gap_ns", "host_start_ns")
+]
 
 
 def matches(source: Source) -> bool:
@@ -110,8 +108,8 @@ def _parse(source: Source) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any], 
         raise FormatError(
             f"{source.path}: a header but no ops. The profiled program ran none, or failed first."
         )
-    ops = _with_sound_timings(_ops(table, notes), notes)
-    notes += _disorder(ops)
+    ops = ops_timings.with_sound_timings(_ops(table, notes), DURATIONS, notes)
+    notes += ops_timings.disorder(ops)
     meta = _chip(ops, table["device_arch"], notes) | {"files": [str(source.path)], "path": str(source.path)}
     if source.time:
         meta["time"] = source.time
@@ -191,59 +189,6 @@ def _with_recordings(ops: pl.DataFrame) -> pl.DataFrame:
     call = pl.col("call_id").fill_null(-1)
     same_op = replayed.any().over(call, "op") if ops["replay"].is_not_null().any() else pl.lit(False)
     return ops.with_columns(recording=same_op & ~replayed & pl.col("kernel_ns").is_null() & ~pl.col("host"))
-
-
-def _with_sound_timings(ops: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
-    kernel, gap = pl.col("kernel_ns"), pl.col("gap_ns")
-    ran = ~pl.col("host") & ~pl.col("recording")
-    wrapped_gap = (gap >= WRAPPED_NS) | (
-        (gap < LEAST_GAP_NS) & (pl.col("sub_device").is_null() | (gap <= -WRAPPED_NS))
-    )
-
-    def rows(condition: pl.Expr) -> pl.Series:
-        return ops.select(pl.col("row").filter(condition)).to_series()
-
-    if len(blank := rows(ran & kernel.is_null())):
-        message = (
-            f"Device data is missing for {len(blank):,} of {counted(len(rows(ran)), 'device op')} (row "
-            f"{listed(blank)}). The capture was host-only, "
-            "or the profiler's buffer of about 1,000 ops overflowed."
-        )
-        notes.append(Note(message, "no_device_data", len(blank)))
-    if len(impossible := rows((kernel < 0) | (kernel >= WRAPPED_NS))):
-        message = f"Impossible kernel time in row {listed(impossible)}: read as missing."
-        notes.append(Note(message, "impossible_timing", len(impossible)))
-    if len(wraps := rows(wrapped_gap)):
-        message = (
-            f"Counter wrap before row {listed(wraps)}: the gap is read as missing, the kernel time is kept."
-        )
-        notes.append(Note(message, None, len(wraps)))
-    if ops["sub_device"].drop_nulls().n_unique() > 1:
-        notes.append("Ops ran on several sub-devices and may overlap, so sums overstate the elapsed time.")
-    durations = [
-        name for name in TIMES.values() if name.endswith("_ns") and name not in ("gap_ns", "host_start_ns")
-    ]
-    # The profiler writes 0 where no op came before, and 1 where it has no model of an op.
-    no_op_before = (gap == 0) & (kernel.is_not_null().cum_sum().over("device") <= 1)
-    return ops.with_columns(
-        pl.when(pl.col(durations).is_between(0, WRAPPED_NS, "left")).then(pl.col(durations)),
-        gap_ns=pl.when(~wrapped_gap & ~no_op_before).then(gap),
-    ).with_columns(
-        kernel_ns=pl.when(~pl.col("host")).then(kernel),
-        ideal_ns=pl.when(pl.col("ideal_ns") > 1).then("ideal_ns"),
-    )
-
-
-def _disorder(ops: pl.DataFrame) -> list[str]:
-    timed = ops.select("row", "fw_end_cycle", "device", "sub_device", "trace_id").drop_nulls("fw_end_cycle")
-    back = timed.filter(pl.col("fw_end_cycle").diff().over("device", "sub_device", "trace_id") < 0)
-    if back["device"].value_counts()["count"].le(MOST_CLOCK_RESETS).all():
-        return []
-    return [
-        f"The rows are not in the order in which they ran: the device's clock goes back at row "
-        f"{listed(back['row'])}. If the file was sorted, use the original: passes, regions and "
-        "comparisons follow the order of the rows."
-    ]
 
 
 def _chip(ops: pl.DataFrame, arch_cells: pl.Series, notes: list[str]) -> dict[str, Any]:
