@@ -44,9 +44,7 @@ def find_passes(ops: pd.DataFrame, signposts: pd.DataFrame) -> Passes | None:
     if ops["loop"].nunique() > 1:
         loops = pd.factorize(ops["loop"])[0]
         numbers, cold = _without_cold(ops, loops)
-        return _timed_cold_pass(ops, loops, cold) or Passes(
-            _whole_only(numbers), "warm loop", "warm loops", cold
-        )
+        return _timed(ops, loops, Passes(_whole_only(numbers), "warm loop", "warm loops", cold))
     if (repeats := _repetition(ops)) is not None:
         numbers, cold = _without_cold(ops, repeats)
         # Identical layers repeat too. Passes show a first-time cost, are marked, or are too long for layers.
@@ -55,18 +53,19 @@ def find_passes(ops: pd.DataFrame, signposts: pd.DataFrame) -> Passes | None:
             length >= LONGER_THAN_A_LAYER and not (_inner_gaps(ops, numbers) > COMPILE_GAP_NS).any()
         )
         if cold or long_and_warm or _marked(ops, repeats, signposts):
-            return _timed_cold_pass(ops, repeats, cold) or Passes(
-                _whole_only(numbers), "warm pass", "warm passes", cold
-            )
+            return _timed(ops, repeats, Passes(_whole_only(numbers), "warm pass", "warm passes", cold))
     return None
 
 
-def _timed_cold_pass(ops: pd.DataFrame, numbers: np.ndarray, cold: int) -> Passes | None:
-    """The last cold pass, if the profiler's buffer filled before any warm one was nearly whole."""
-    timed = ops["kernel_ns"].notna().groupby(numbers).mean().drop(OUT, errors="ignore")
-    if not cold or timed.iloc[cold:].max() >= NEARLY_WHOLE * timed.iloc[cold - 1]:
-        return None
-    return Passes(np.where(numbers == cold - 1, 0, OUT), "cold pass, as the warm ones lack device data", "")
+def _timed(ops: pd.DataFrame, repeats: np.ndarray, warm: Passes) -> Passes:
+    """The warm passes, or the last cold one if the profiler's buffer filled before any was nearly whole."""
+    if not warm.cold:
+        return warm
+    last_cold = warm.cold - 1
+    timed = ops["kernel_ns"].notna().groupby(repeats).mean().drop(OUT, errors="ignore")
+    if timed.iloc[warm.cold :].max() >= NEARLY_WHOLE * timed.iloc[last_cold]:
+        return warm
+    return Passes(np.where(repeats == last_cold, 0, OUT), "cold pass, as the warm ones lack device data", "")
 
 
 def _replays(ops: pd.DataFrame) -> np.ndarray:

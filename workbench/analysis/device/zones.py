@@ -18,9 +18,14 @@ def zone_statistics(zones: pd.DataFrame) -> pd.DataFrame:
     return table[[*table.columns[1:], "role"]]
 
 
+def event_names(events: pd.DataFrame) -> pd.Series:
+    """A hardware counter goes by its own name, not by that of the marker that carries it."""
+    return events["counter"].fillna(events["event"])
+
+
 def event_statistics(events: pd.DataFrame) -> pd.DataFrame:
     """A row per zone total, hardware counter or kind of timestamp, on each kind of processor."""
-    events = events.assign(event=events["counter"].fillna(events["event"]))
+    events = events.assign(event=event_names(events))
     groups = events.groupby(["event", "risc"])
     sums = groups[["total_ns", "count", "counted_cycles"]].sum(min_count=1)
     table = pd.DataFrame(

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from workbench.analysis.device import within_window
-from workbench.analysis.device.zones import event_statistics
+from workbench.analysis.device.zones import event_names, event_statistics
 from workbench.errors import NothingToShow
 from workbench.model import Run
 from workbench.units import counted, duration, listed, percent
@@ -54,7 +54,7 @@ def _moments(events: pd.DataFrame, names: pd.Series, clock_mhz: float) -> "alt.C
     cycles = events["cycle"] - events.groupby("device")["cycle"].transform("min")
     data = pd.DataFrame(
         {
-            "name": events["counter"].fillna(events["event"]) + " on " + events["risc"].astype("str"),
+            "name": event_names(events) + " on " + events["risc"].astype("str"),
             "time_ns": cycles.astype("float64") * 1000 / clock_mhz,
         }
     )

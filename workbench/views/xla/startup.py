@@ -81,7 +81,7 @@ def compile_time(runs: Sequence[Run], **choice: Any) -> View:
         ).properties(height=320)
         if paying.empty:
             return scatter
-        domain, ticks = _log_ticks(paying["iterations"])
+        domain, ticks = _domain_and_ticks(paying["iterations"])
         strip = base.transform_filter(alt.datum.outcome == "pays off").encode(
             x=alt.X(
                 "iterations:Q", title=f"Iterations to break even with {listed(paying['against'].unique())}"
@@ -162,14 +162,14 @@ def long_warmup(rows: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _log_ticks(values: pd.Series) -> tuple[list[float], list[float]]:
+def _domain_and_ticks(values: pd.Series) -> tuple[list[float], list[float]]:
     """A domain with some room, and round ticks within it."""
     low, high = values.min() / 1.5, values.max() * 1.5
     return [low, high], log_ticks(low, high)
 
 
 def _log_time(values_ns: pd.Series) -> dict[str, Any]:
-    domain, ticks = _log_ticks(values_ns)
+    domain, ticks = _domain_and_ticks(values_ns)
     return {
         "scale": alt.Scale(type="log", domain=domain, nice=False),
         "axis": time_axis(values=ticks, tickCount=len(ticks) * 10),
