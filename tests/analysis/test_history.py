@@ -114,7 +114,7 @@ def test_the_opening_has_what_is_new_and_then_what_costs_most_now(year):
     assert new.startswith("New: slower since abcdef0055 in b +5.0%")
     assert "in 20 of 20 benchmarks" in broad
     assert "in a +100%" in narrow_
-    assert "19 more that got slower there recovered" in narrow_
+    assert "Another 19 got slower at that commit, and recovered" in narrow_
     assert views.regressions(history).table["worst"].tolist() == ["b", "a"]
     assert views.broad_regressions(history).table["benchmarks"].tolist() == [20]
     assert opening.status == "warning"

@@ -137,7 +137,7 @@ def test_like_layers_fold_and_an_unlike_one_stands_out():
         "Block ×5",
         "Block_4",
     ]
-    assert "Block_4 takes 400.0 µs, where 5 like it take 250.0 µs" in view.finding
+    assert "Block_4 takes 400.0 µs, where most of that name take about 250.0 µs" in view.finding
     assert len(views.by_scope(model(6), unfold=True).table) == 3 + 6 * 3
 
 

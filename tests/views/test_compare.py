@@ -27,14 +27,14 @@ def test_the_opening_names_each_planted_change_and_its_cause(tuning):
 
     assert opening.title == "What changed from before to after?"
     assert opening.finding.startswith("The candidate is faster")
-    fused, lowered, narrowed, certainty = opening.points[-4:]
+    fused, lowered, narrowed = opening.points[-3:]
     assert "3 ops (Matmul and Softmax) became SDPA" in fused
     assert "in each of 6 layers" in fused
     assert "fidelity HiFi4 → HiFi2" in lowered
     assert "LayerNorm (first ID " in narrowed
     assert "in 'attention', in each of 6 layers, got slower" in narrowed
     assert "cores 32 → 16" in narrowed
-    assert "no significance test" in certainty
+    assert "no significance test" in opening.facts["How sure"]
 
 
 def test_the_opening_counts_what_has_no_ratio_but_not_what_is_on_one_side():
@@ -42,7 +42,7 @@ def test_the_opening_counts_what_has_no_ratio_but_not_what_is_on_one_side():
 
     assert (
         "leaves out 2 other benchmarks with a value of 0"
-        in views.overview(wb.compare(before, after)).points[-1]
+        in views.overview(wb.compare(before, after)).facts["How sure"]
     )
 
 

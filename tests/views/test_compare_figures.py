@@ -143,7 +143,7 @@ def test_a_series_of_code_changes_is_not_blamed_on_the_machine_nor_taken_for_noi
 
     assert "machine" not in text
     assert "No recorded setting changed" not in text
-    assert "do not record the ops' settings" in text
+    assert "do not record the ops' settings" in views.overview(comparison).facts["How sure"]
     table = comparison.table
     assert set(table["verdict"][table["ratio"] < 0.8]) == {"faster"}
 

@@ -39,8 +39,8 @@ def loading(path, loader_us, device="Synthetic H100", kind="c10::BFloat16"):
 def test_the_step_is_told_in_parts_that_add_up(tmp_path):
     run = loading(tmp_path / "t.json", 100)
     view = traces.step_time(run)
-    assert view.finding.startswith("The step takes 1.00 ms: compute 895.0 µs")
-    assert view.finding.endswith("The idle time goes to the data loader (100.0 µs).")
+    assert view.finding.startswith("The step takes 1.00 ms: 90% compute (895.0 µs)")
+    assert view.finding.endswith("The idle time goes to the data loader.")
     assert view.table["time_ns"].tolist() == pytest.approx([895e3, 100e3, 5e3], abs=1)
     assert traces.step_time(wb.select(run, "all")).table["time_ns"].sum() == 4_000_002
     assert traces.by_module(run).table[["module", "kernel_ns"]].values.tolist() == [["Linear", 895e3]]

@@ -74,7 +74,7 @@ class Selection(Run):
         firsts = np.cumsum([0, *(phase.passes.count if phase.passes else 1 for phase in scopes.found)])
         places = np.flatnonzero(scopes.repeat != OUT)
         repeat = (firsts[scopes.phase] + scopes.repeat)[places]
-        window = Window(capture, Settings("all"), places, repeat, int(repeat[:1].sum()), "", has_layers=False)
+        window = Window(capture, Settings("all"), places, repeat, int(repeat[:1].sum()), has_layers=False)
         return _narrowed(window, {}, True), firsts.tolist()
 
     def by_phase(self, most: int | None = None) -> dict[str, "Selection"]:

@@ -113,7 +113,8 @@ class Window:
     places: np.ndarray
     repeat: np.ndarray
     typical: int
-    description: str
+    # What it was cut to by hand, in words.
+    cut_to: str = ""
     # The phase that it is of, and all that were found. A window on every op has none.
     phase: Phase | None = None
     phases: Scopes | None = None
@@ -136,12 +137,46 @@ class Window:
         return _beside(ops, {"repeat": self.repeat, "opens_pass": opens_pass, "layer": self._layers()})
 
     @cached_property
+    def description(self) -> str:
+        return self.described()
+
+    def described(self, *, every_pass: bool = False) -> str:
+        """The typical pass with its IDs, or `every_pass`, as a comparison takes them."""
+        phases, phase = self.phases, self.phase
+        words, left_out = self.cut_to or "every op", []
+        if phases and phase:
+            rest = [each for each in phases.found if each is not phase]
+            nouns = {name: noun for name, _, noun in ONE_OFFS.values()}
+            # Nothing ran in a trace's recording, so no time is missing for it.
+            left_out = [
+                counted(len(p.places), nouns[p.name]) for p in rest if p.name in nouns and p.role != RECORDING
+            ]
+            rest = [each for each in rest if each.name not in nouns]
+            if len(phases.measured) > 1 or phase.role != MEASURED or (phase.is_named and rest):
+                words = f"the phase {phase.name!r}"
+            elif phase.is_marked:
+                words = "the ops between the signposts 'start' and 'stop'"
+            elif rest and not phase.passes:
+                words = "the model's ops"
+            if phase.passes and self.repeats:
+                words = phase.passes.described(every=every_pass) + f", in {words}" * (words != "every op")
+        ids = self.capture.given["id"].array.take(self.places[self.repeat == self.typical]).to_numpy("int64")
+        words += f" (IDs {ids.min()} to {ids.max()})" if len(ids) and not every_pass else ""
+        return words + (f", without {listed(left_out)}" if left_out else "")
+
+    @cached_property
     def is_typical(self) -> pd.Series:
         return pd.Series(self.repeat == self.typical)
 
     @property
     def repeats(self) -> bool:
         return bool(self.phase and self.phase.passes and self.settings.finds_passes)
+
+    @property
+    def noun(self) -> str:
+        """What one of its passes is called, if it has warm ones."""
+        passes = self.phase.passes if self.phase and self.repeats else None
+        return passes.noun if passes and not passes.is_cold else ""
 
     @cached_property
     def others(self) -> list[Phase]:
@@ -226,9 +261,7 @@ def find_window(capture: Capture, settings: Settings) -> Window:
     else:
         places = np.arange(len(capture.given)) if within is None else within
         repeat = np.zeros(len(places), dtype="int64")
-    ids = capture.given["id"].array.take(places[repeat == typical]).to_numpy("int64")
-    description = _described(settings, where, phases, phase, ids)
-    return Window(capture, settings, places, repeat, typical, description, phase, phases, within)
+    return Window(capture, settings, places, repeat, typical, where, phase, phases, within)
 
 
 def rows_at(ops: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
@@ -245,30 +278,6 @@ def _beside(ops: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
     return pd.concat(
         [ops.drop(columns=held) if held else ops, pd.DataFrame(columns, index=ops.index)], axis=1
     )
-
-
-def _described(
-    settings: Settings, where: str, phases: Scopes | None, phase: Phase | None, ids: np.ndarray
-) -> str:
-    words, left_out = where or "every op", []
-    if phases and phase:
-        rest = [each for each in phases.found if each is not phase]
-        nouns = {name: noun for name, _, noun in ONE_OFFS.values()}
-        # Nothing ran in a trace's recording, so no time is missing for it.
-        left_out = [
-            counted(len(p.places), nouns[p.name]) for p in rest if p.name in nouns and p.role != RECORDING
-        ]
-        rest = [each for each in rest if each.name not in nouns]
-        if len(phases.measured) > 1 or phase.role != MEASURED or (phase.is_named and rest):
-            words = f"the phase {phase.name!r}"
-        elif phase.is_marked:
-            words = "the ops between the signposts 'start' and 'stop'"
-        elif rest and not phase.passes:
-            words = "the model's ops"
-        if phase.passes and settings.finds_passes:
-            words = str(phase.passes) + ("" if words == "every op" else f", in {words}")
-    words += f" (IDs {ids.min()} to {ids.max()})" if len(ids) else ""
-    return words + (f", without {listed(left_out)}" if left_out else "")
 
 
 def _cut(capture: Capture, settings: Settings) -> tuple[np.ndarray, str]:

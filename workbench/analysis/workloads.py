@@ -75,6 +75,14 @@ def workload_names(runs: Sequence[Run]) -> list[str]:
     return names
 
 
+def shown_names(runs: Sequence[Run]) -> list[str]:
+    """`workload_names`, with a test by its own name, and a model that has none by its folder."""
+    return [
+        run.meta.get("test") or (full if name == UNNAMED else name)
+        for run, name, full in zip(runs, workload_names(runs), _full_names(runs), strict=True)
+    ]
+
+
 def run_labels(runs: Sequence[Run]) -> dict[Run, str]:
     """What to call each run.
 

@@ -209,7 +209,10 @@ def _print(sections: list[tuple["View", int | None]], printed: Format) -> None:
 
         typer.echo(as_json([view for view, _ in sections]))
         return
+    opening = sections[0][0]
     for view, rows in sections:
+        if view is not opening and view.finding in (opening.finding, *opening.points):
+            view = replace(view, finding="")
         if printed is Format.text:
             print_view(view, rows=rows)
         else:

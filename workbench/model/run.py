@@ -22,7 +22,7 @@ Code = (
     Fault
     | ErrorCode
     | Literal["remark", "doubtful", "passed_over", "skipped_test", "synthetic", "no_match", "set_up"]
-    | Literal["other_phases", "left_out", "open_regression", "undecided"]
+    | Literal["other_phases", "left_out", "open_regression", "undecided", "staggered"]
 )
 FAULTS: tuple[Fault, ...] = get_args(Fault)
 # The notes that say that something was not read, or not as it was meant.

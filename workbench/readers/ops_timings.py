@@ -67,8 +67,12 @@ def void_unsound(ops: Columns, notes: list[str]) -> None:
     if len(ids := _ids(ops, ran & np.isnan(kernel))):
         message = (
             f"Device data is missing for {len(ids):,} of {counted(int(ran.sum()), 'device op')} (ID "
-            f"{listed(ids)}). The capture was host-only, "
-            "or the profiler's buffer of about 1,000 ops overflowed."
+            f"{listed(ids)}). "
+        )
+        message += (
+            "The profiler's buffer of about 1,000 ops may have overflowed."
+            if len(ids) < ran.sum()
+            else "The capture may have been host-only."
         )
         notes.append(Note(message, "no_device_data", len(ids)))
     for found, reason in (

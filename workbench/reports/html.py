@@ -19,7 +19,7 @@ from nbconvert import HTMLExporter
 from workbench.files import write_text
 from workbench.files.privacy import without_paths
 from workbench.reports.vega import PAGE_FILES, chart_script
-from workbench.views.render import ABSENT_TYPE, HEADLINE_TYPE, STATUS_SIGNS, TABLE_TYPE
+from workbench.views.render import ABSENT_TYPE, HEADLINE_TYPE, STATUS_SIGNS, TABLE_TYPE, finding_html
 from workbench.views.view import Status
 
 CHART_TYPES = re.compile(r"application/vnd\.vega-?(lite)?\.v\d+[+.]json")
@@ -47,15 +47,17 @@ def export_html(notebook: nbformat.NotebookNode, *, name: str, folder: Path) -> 
             nbformat.v4.new_notebook(cells=own), {"metadata": {"path": str(folder)}}
         )[0]
 
+    shown = (output.get("data", {}) for own in outputs for output in own)
+    openings = [data[HEADLINE_TYPE] for data in shown if HEADLINE_TYPE in data]
+    opening: dict[str, Any] = dict(*openings[:1])
+    opening["point"] = next(iter(opening.pop("points", [])), "")
     body = "".join(
         f'<details class="group"><summary>{as_html(own[:1])}</summary>{as_html(own[1:])}</details>'
         if is_folded
-        else as_html(own)
+        else as_html(_said_once(own, openings))
         for is_folded, own in _parts(_without_empty_sections(cells))
     )
     heading = re.search(r"<h1[^>]*>([^<]+)", body)
-    shown = (output.get("data", {}) for own in outputs for output in own)
-    opening: dict[str, Any] = next((data[HEADLINE_TYPE] for data in shown if HEADLINE_TYPE in data), {})
     script = _script()
     tables = Path(itables.options.dt_bundle)
     return template("report.html").render(
@@ -121,6 +123,15 @@ def _parts(cells: list[nbformat.NotebookNode]) -> Iterator[tuple[bool, list[nbfo
             yield from [(False, cells[start:place])] * (start < place)
             yield True, cells[place : (start := place + 2)]
     yield False, cells[start:]
+
+
+def _said_once(cells: list[nbformat.NotebookNode], openings: list[dict]) -> list[nbformat.NotebookNode]:
+    """A section that shows beside the opening does not say one of its findings again."""
+    for data in (output.get("data", {}) for cell in cells for output in cell.get("outputs", [])):
+        if "text/html" in data and HEADLINE_TYPE not in data:
+            for said in (line for each in openings for line in (each["finding"], *each["points"])):
+                data["text/html"] = data["text/html"].replace(finding_html(said), finding_html(""))
+    return cells
 
 
 def _inert(data: object) -> str:

@@ -4,11 +4,12 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.compare.differences import SEPARATOR
 from workbench.analysis.gate.outcome import COVERAGE, DEFAULT_SUITE, WORST_FIRST, CheckResult, Outcome
 from workbench.analysis.workloads import run_labels
 from workbench.model import Run
 from workbench.model.errors import WorkbenchError
-from workbench.model.units import amount, change, listed
+from workbench.model.units import amount, change, listed, shortened
 from workbench.views import charts
 from workbench.views.charts import alt
 from workbench.views.overview import MOST_POINTS, chips_text, synthetic_notes
@@ -44,8 +45,8 @@ def overview(result: CheckResult) -> View:
     groups: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in result.with_status("fail", "warning", "pass"):
         groups.setdefault((outcome.status, outcome.check), []).append(outcome)
-    troubled = sum(status != "pass" for status, _ in groups)
-    points = [_point(group) for group in groups.values()][: min(MOST_POINTS, max(3, troubled))]
+    troubled = [group for (status, _), group in groups.items() if status != "pass"]
+    points = list(map(_point, troubled[:MOST_POINTS] or list(groups.values())[:MOST_NAMED]))
     facts = {
         "Checked": _described(result.runs),
         "Baseline": _described(result.baseline) or "none, so speed was not compared",
@@ -55,7 +56,7 @@ def overview(result: CheckResult) -> View:
     notes = synthetic_notes(result.runs)
     if covered := [line for each in result.outcomes if each.check == COVERAGE for line in each.details]:
         lines = list(dict.fromkeys(covered))
-        facts["Left out"] = ". ".join(lines[:MOST_POINTS]) + ". The table of checks has the rest" * (
+        facts["Coverage"] = ". ".join(lines[:MOST_POINTS]) + ". The table of checks has the rest" * (
             len(lines) > MOST_POINTS
         )
     status: Status = "failed" if not result else "warning" if result.with_status("warning") else "passed"
@@ -68,7 +69,9 @@ def _point(group: list[Outcome]) -> str:
     first, runs = group[0], dict.fromkeys(each.run for each in group)
     said: dict[str, str] = {}
     for each in group:
-        worst = f" Worst: {each.details[0][:200]}." if each.details and each.check != COVERAGE else ""
+        # What differs in it is told with the culprits.
+        worst = each.details[0].partition(SEPARATOR)[0] if each.details and each.check != COVERAGE else ""
+        worst = f" Worst: {shortened(worst, 200)}." * bool(worst)
         said.setdefault(each.message + worst, each.run)
     told = [f"In {run}: {text}" if len(said) > 1 else text for text, run in said.items()]
     where = f"The check “{first.check}” {VERBS[first.status]} {listed(runs, MOST_NAMED)}."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.scopes.tree import Tree
+from workbench.analysis.scopes.tree import UNNAMED, Tree
 from workbench.model.units import shortened
 from workbench.views import charts
 from workbench.views.charts import alt
@@ -18,6 +18,17 @@ FOCUS = "focus"
 
 def as_tree(rows: pd.DataFrame) -> Tree:
     return Tree(rows[["label", "name", "parent"]], np.arange(len(rows)))
+
+
+def with_contents(rows: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
+    """The rows with `loop (Conv2d etc.)` for a scope that has no name. `ops` has `node`, `family`, `time`."""
+    if not (is_unnamed := rows["name"].isin(UNNAMED)).any():
+        return rows
+    own = ops.pivot_table("time", "node", "family", "sum").reindex(rows.index).fillna(0)
+    times = pd.DataFrame(as_tree(rows).below(own.to_numpy()), rows.index, own.columns)
+    kinds = (times > 0).sum(axis=1)
+    held = " (" + times.idxmax(axis=1) + np.where(kinds > 1, " etc.)", ")")
+    return rows.assign(label=rows["label"] + held.where(is_unnamed & (kinds > 0), ""))
 
 
 def indented(rows: pd.DataFrame) -> list[str]:

@@ -80,11 +80,15 @@ def kernel_finding(run: Selection) -> str:
         int(run.ops["calls"].fillna(1)[run.ops["kernel_ns"].notna()].sum()),
         duration(run.ops["kernel_ns"].sum()),
     )
-    where = f" in {run.window.description}" if run.window.repeats or run.window.others else ""
+    where = f" in one {run.window.noun}" * bool(run.window.noun)
     finding = f"{counted(timed, 'op')} {'takes' if timed == 1 else 'take'} {total} of kernel time{where}."
     if (waited := latency(run)) > 0 and timed > 1:
         return f"{finding} With the gaps between them, the latency is {duration(waited)}."
-    return finding + " This is a first (cold) pass, so its latency is not given." * is_cold(run)
+    if not is_cold(run):
+        return finding
+    if kind_of(run).sees_host:
+        return f"{finding} This is a first (cold) pass, so its latency is not given."
+    return f"{finding} The gaps are as long as those of a first (cold) pass, so no latency is given."
 
 
 def _times(run: Selection) -> str:

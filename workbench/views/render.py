@@ -67,7 +67,7 @@ def notebook_outputs(view: View | NothingToShow) -> Iterator[dict[str, Any]]:
     words: dict[str, Any] = {"text/html": words_html(view), "text/plain": repr(view)}
     if view.facts:
         opening = {"status": view.status, "title": view.title, "finding": view.finding}
-        words[HEADLINE_TYPE] = opening | {"point": next(iter(view.points), "")}
+        words[HEADLINE_TYPE] = opening | {"points": list(view.points)}
     yield words
     if view.chart is not None:
         yield {CHART_TYPE: chart_spec(view.chart) | _menu(view), "text/plain": f"Chart: {view.title}"}
@@ -103,7 +103,7 @@ def words_html(view: View) -> str:
     status = f' class="{view.status}" data-sign="{STATUS_SIGNS[view.status]}"' if view.status else ""
     parts = [f"<{level}{status}>{escape(view.title)}</{level}>"]
     if view.finding:
-        parts.append(f'<p class="finding">{escape(view.finding)}</p>')
+        parts.append(finding_html(view.finding))
     parts.append(_list("points", view.points))
     if view.facts:
         rows = (
@@ -112,6 +112,10 @@ def words_html(view: View) -> str:
         )
         parts.append(f'<table class="facts">{"".join(rows)}</table>')
     return _block("words", "".join([*parts, _list("notes", view.notes)]))
+
+
+def finding_html(finding: str) -> str:
+    return f'<p class="finding">{escape(finding)}</p>'
 
 
 def draw_charts_offline() -> None:

@@ -8,7 +8,7 @@ from workbench.analysis.latency import LATENCY, latency
 from workbench.analysis.profile import time_by
 from workbench.analysis.runs import RunSet
 from workbench.analysis.selection import Selection, selected
-from workbench.analysis.workloads import by_workload
+from workbench.analysis.workloads import by_workload, shown_names
 from workbench.model import PROBLEMS, merged_notes, with_code
 from workbench.model.units import counted, duration, listed, percent
 from workbench.views import charts
@@ -25,7 +25,8 @@ class Workloads(RunSet):
 
     @cached_property
     def by_name(self) -> dict[str, list[Selection]]:
-        return by_workload([selected(run) for run in self])
+        runs = [selected(run) for run in self]
+        return by_workload(runs, shown_names(runs))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -67,7 +68,8 @@ def overview(runs: Workloads) -> View:
     if len(timed):
         top = timed.iloc[0]
         waited = f" and {duration(top[LATENCY])} of latency" if top[LATENCY] > 0 else ""
-        finding += f" {top['label']} takes longest, with {duration(top['kernel_ns'])} of kernel time{waited}."
+        takes = "takes longest, with" if len(timed) > 1 else "takes"
+        finding += f" {top['label']} {takes} {duration(top['kernel_ns'])} of kernel time{waited}."
         points.append(
             f"{top['slowest_op']} takes {percent(top['its_share'])} of the kernel time of {top['label']}."
         )
@@ -85,7 +87,6 @@ def overview(runs: Workloads) -> View:
     facts = {"Files": files_text(runs), "Chips": chips_text(runs) or "unknown"}
     if table["runs"].max() > 1:
         facts["Repeats"] = "each model is shown by its last run"
-    facts["For one model's ops"] = "give its file or folder"
     problems = [
         (name, with_code(own[-1].notes, *PROBLEMS, "synthetic")) for name, own in runs.by_name.items()
     ]
@@ -110,9 +111,10 @@ def models(runs: Workloads) -> View:
     def draw() -> "charts.alt.Chart":
         return charts.ranking(timed, "label", "kernel_ns", title="Kernel time of a pass", tooltip=["ops"])
 
-    if timed.empty:
-        return View("How long does each model take?", "No model has a device time.", table)
-    return View("How long does each model take?", finding, table, draw)
+    hint = "For a model's own ops, give its file or folder alone."
+    if len(timed) < 2:
+        return View("How long does each model take?", hint, table)
+    return View("How long does each model take?", f"{finding} {hint}", table, draw)
 
 
 PAGE = Page(
@@ -121,5 +123,5 @@ PAGE = Page(
     overview,
     models,
     lambda runs: Workloads.of(runs).table,
-    grouped({"time": [Tab("Models", models)]}),
+    grouped({"opening": [Tab("Models", models)]}),
 )

@@ -56,7 +56,7 @@ def test_advice_is_ranked_by_what_it_could_save(tmp_path):
     assert table[["action", "could_save_ns"]].to_numpy().tolist() == [
         ["Move host ops to the device", 500_000],
         ["Spread it over more cores", 60_000],
-        ["Capture a trace", 10_000],
+        ["Replay the ops as a Metal trace", 10_000],
     ]
 
 

@@ -78,10 +78,10 @@ def test_the_september_oft_run_is_on_blackhole(shared):
 
 
 def test_clip_is_about_its_warm_pass(shared):
-    opening = repr(views.overview(wb.load(shared / "ops/models/bh_64_clip_encoder_1.csv.gz")))
+    opening = views.overview(wb.load(shared / "ops/models/bh_64_clip_encoder_1.csv.gz"))
 
-    assert "2.98 ms of gaps against 3.67 ms of kernels, so gaps are 45%" in opening
-    assert "IDs 332 to 661" in opening
+    assert "2.98 ms of gaps against 3.67 ms of kernels, so gaps are 45%" in repr(opening)
+    assert "IDs 332 to 661" in opening.facts["Window"]
 
 
 def test_deepseek_names_its_stragglers(shared):

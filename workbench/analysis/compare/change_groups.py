@@ -107,6 +107,7 @@ def in_layers(layers: pd.Series, every: int) -> tuple[int, str]:
 def _labels(kinds: pd.DataFrame, stretches: pd.Series) -> pd.Series:
     cause, verdict = kinds["cause"], kinds["verdict"]
     why = cause.str.replace(r"^([^,]+, [^,]+), .*", r"\1…", regex=True).mask(cause == NO_CAUSE, verdict)
+    why = why.replace("op", "op type changed")
     ops = kinds["family"].mask(kinds["family"] == NAMELESS, kinds["name"])
     many = kinds["places"].map("{:,} ".format).astype("str") + kinds["family"] + " ops"
     ops = ops.mask(kinds["places"] > 1, many)

@@ -9,7 +9,7 @@ from workbench.analysis.compare.result import Comparison
 from workbench.analysis.compare.tree import PACE, leading
 from workbench.analysis.compare.verdicts import ADDED, INCONCLUSIVE, REMOVED
 from workbench.analysis.memory import BEFORE
-from workbench.analysis.scopes.tree import BLOCK, LOOP, STRETCH, Tree
+from workbench.analysis.scopes.tree import UNNAMED, Tree
 from workbench.analysis.selection import selected
 from workbench.analysis.tree import QUIET
 from workbench.model.schemas import BACKWARD, FORWARD, RECOMPUTE
@@ -43,19 +43,23 @@ def culprit(comparison: Comparison, *, slower: bool = False) -> str:
         / rows["delta"].sum()
     )
     # The ops' times are not scaled to one pace as the scopes' may be.
-    is_clear = len(by_stage) > 1 and by_stage.max() >= MOSTLY and not (table["name"] == PACE).any()
+    is_paced = PACE in set(table["name"])
+    is_clear = len(by_stage) > 1 and by_stage.max() >= MOSTLY and not is_paced
     stage = f", {by_stage.idxmax()}" if is_clear else ""
-    ids, where = ops["candidate_id"].dropna(), ""
-    if len(ids) and rows["name"].iloc[0] in (LOOP, BLOCK, STRETCH):
-        # Such a scope has no name that its reader would know.
-        where = (
-            f" (IDs {ids.min()} to {ids.max()}, most of all "
-            f"{ops.groupby('family')['delta'].sum().abs().idxmax()})"
+    ids, where, most = ops["candidate_id"].dropna(), "", ""
+    if len(ids) and rows["name"].iloc[0] in UNNAMED:
+        # Such a scope says nothing that its one op does not.
+        if len(ops) == 1:
+            return ""
+        where = f" (IDs {ids.min()} to {ids.max()})"
+        most = (
+            f", most of all in {(ops['delta'] * rows['delta'].sum()).groupby(ops['family']).sum().idxmax()}"
         )
     said = (
         f"{_named(table, found)}{where}{stage}{_happened(rows)}: "
-        f"{duration(rows['delta'].sum(), signed=True)}{_share(table, rows)}."
+        f"{duration(rows['delta'].sum(), signed=True)}{_share(table, rows)}{most}."
     )
+    said += " That is with all repeats scaled to one pace." * is_paced
     if rows["verdict"].isin(QUIET).all():
         sure = table[is_inside[table.index] & ~table["verdict"].isin(QUIET)]
         said += (
@@ -68,7 +72,7 @@ def culprit(comparison: Comparison, *, slower: bool = False) -> str:
     top = changed.loc[
         (changed["delta"].abs() + 1e18 * (stages.set_axis(ops.index)[changed.index] == FORWARD)).idxmax()
     ]
-    return f"{said} In its {top['family']}: {SEPARATOR.join(top['changed'].split(SEPARATOR)[:2])}."
+    return f"{said} What differs in {top['family']}: {SEPARATOR.join(top['changed'].split(SEPARATOR)[:2])}."
 
 
 def bytes_culprit(comparison: Comparison) -> str:

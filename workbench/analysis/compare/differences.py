@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.tenstorrent.attributes import changed_settings
-from workbench.model.units import listed
+from workbench.model.units import listed, shortened
 
 TENSORS = {"in0": "in0", "in1": "in1", "in2": "in2", "out0": "out"}
 PARTS = ("dtype", "layout", "memory")
@@ -64,7 +64,10 @@ def _describe(old: dict, new: dict) -> list[tuple[str, str]]:
         found += changed_settings(old["attributes"], new["attributes"], any(map(change_in, PLACEMENT)))
     if change_in("kernels"):
         before, after = (set(side["kernels"].split(", ")) for side in (old, new))
-        names = (listed(sorted(only), 2) or "none" for only in (before - after, after - before))
+        names = (
+            listed((shortened(name, 48) for name in sorted(only)), 2) or "none"
+            for only in (before - after, after - before)
+        )
         found.append(("kernel", " → ".join(names)))
     return found
 

@@ -104,7 +104,8 @@ def ops_side(runs: list[Run], metric: str | None) -> Side:
         f"{listed(unlike)} did not run quite the same ops as {first.name}, though given as repeats. "
         f"Only the ops of {first.name} are compared."
     )
-    return Side(runs, items, by_run, first.window, first.signposts, [note] if unlike else [])
+    window = f"in {first.name}, " * any(side.window != first.window for side in sides) + first.window
+    return Side(runs, items, by_run, window, first.signposts, [note] if unlike else [])
 
 
 def pair_ops(one: Side, other: Side) -> pd.DataFrame:
@@ -181,7 +182,7 @@ def _one_run(run: Selection, metric: str | None) -> Side:
         moves=moves,
         **parts.groupby(passes["position"]).mean(),
     )
-    return Side([run], items, matrix, run.window.description, run.window.capture.signposts)
+    return Side([run], items, matrix, run.window.described(every_pass=True), run.window.capture.signposts)
 
 
 def _lanes(ops: pd.DataFrame) -> np.ndarray:

@@ -22,7 +22,7 @@ from workbench.analysis.compare.verdicts import (
     judge,
     summed,
 )
-from workbench.analysis.scopes.tree import BLOCK, LAYER, LOOP, ROOT, STRETCH, Tree
+from workbench.analysis.scopes.tree import BLOCK, LAYER, ROOT, UNNAMED, Tree
 from workbench.analysis.selection import selected
 from workbench.analysis.tree import nodes_of
 from workbench.stats.alignment import align
@@ -52,6 +52,8 @@ class Joined:
         matched = pairs[["left", "right"]].loc[lambda rows: (rows != NONE).all(axis=1)]
         one, other = _Half(old, before, before[matched["left"]]), _Half(new, after, after[matched["right"]])
         rows: list[tuple[str, str, int]] = []
+        # For each node, the innermost declared one among itself and those above it.
+        homes: list[int] = []
         left: list[tuple[int, int, int]] = [(NONE, ROOT, ROOT)]
         while left:
             parent, a, b = left.pop()
@@ -60,6 +62,8 @@ class Joined:
             children, joined = _children(one, other, a, b), len(rows) - 1
             # A node's own ops are a child too, so that the children add up to it.
             rows += [(OWN, OWN, joined)] * bool(children)
+            home = joined if half.declared[node] or parent == NONE else homes[parent]
+            homes += [home] * (len(rows) - joined)
             for half, node in ((one, a), (other, b)):
                 if node != NONE:
                     half.joined[node : half.tree.ends[node]] = len(rows) - 1
@@ -70,6 +74,9 @@ class Joined:
             again > 0, nodes["label"] + " (" + (again + 1).astype("str") + ")"
         )
         leaves = one.joined[before], other.joined[after]
+        # Each side's loops are inferred apart. An op that only falls in another block has moved no time.
+        was, now, home_of = leaves[0][matched["left"]], leaves[1][matched["right"]], np.array(homes)
+        leaves[0][matched["left"]] = np.where(home_of[was] == home_of[now], now, was)
         return cls(
             Tree(nodes, np.arange(len(nodes))), (one.joined, other.joined), leaves, (baseline, candidate)
         )
@@ -158,13 +165,15 @@ class _Half:
 
     def __init__(self, tree: Tree, leaf: np.ndarray, matched: np.ndarray) -> None:
         self.tree, self.matched, self.joined = tree, matched, np.zeros(len(tree.nodes), "int64")
-        self.names, self.labels = (tree.nodes[column].tolist() for column in ("name", "label"))
+        self.names, self.labels, self.declared = (
+            tree.nodes[c].tolist() for c in ("name", "label", "declared")
+        )
         self.ops, self.shared = tree.counts(leaf), tree.counts(matched)
 
     @cached_property
     def known(self) -> set[str]:
         # Not the root's: the other side may have that scope one level down, with some ops around it.
-        return set(self.names[ROOT + 1 :]) - {LOOP, BLOCK, STRETCH}
+        return set(self.names[ROOT + 1 :]) - set(UNNAMED)
 
     def children(self, node: int) -> list[int]:
         return [] if node == NONE else [each for each in self.tree.children[node] if self.ops[each]]
@@ -266,6 +275,8 @@ def leading(table: pd.DataFrame, slower: bool = False) -> list[int]:
         children = [child for child in children if is_real[child : tree.ends[child]].any()]
         for child in children:
             by_name.setdefault(names[child], []).append(child)
+        # Gains elsewhere may offset so much that several children each have most of what is left.
+        whole = max(whole, delta[children].sum(), key=abs)
         is_like = [
             own
             for own in by_name.values()

@@ -17,7 +17,7 @@ from workbench.model.units import counted, listed
 CHECKS: dict[Fault, tuple[str, str, str]] = {
     "no_device_data": ("device data", "No device data", "No device op lacks its time."),
     "lost_markers": ("markers", "Lost markers", "No marker was lost."),
-    "impossible_timing": ("timings", "Impossible timings", "No timing is impossible."),
+    "impossible_timing": ("timings", "Impossible timings", "No time is negative, wrapped or stale."),
     "failed": ("results", "Failed", "Nothing failed."),
 }
 DOUBTS: tuple[Literal["skipped_input", "doubtful"], ...] = ("skipped_input", "doubtful")

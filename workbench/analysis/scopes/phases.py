@@ -45,9 +45,13 @@ class Passes:
     def total(self) -> int:
         return int(self.copies.max()) + 1
 
-    def __str__(self) -> str:
-        plural = self.noun + ("es" if self.noun.endswith("s") else "s")
-        found = f"the {self.noun}" if self.count == 1 else f"the median of {self.count:,} {plural}"
+    def described(self, *, every: bool = False) -> str:
+        """The typical pass among them, or `every` one."""
+        found = counted(self.count, self.noun, f"{self.noun}es" * self.noun.endswith("s"))
+        if self.count == 1:
+            found = f"the {self.noun}"
+        elif not every:
+            found = f"{'one' if self.count == 2 else 'the median'} of {found}"
         return found + (f", after {counted(self.cold, 'cold pass', 'cold passes')}" if self.cold else "")
 
 

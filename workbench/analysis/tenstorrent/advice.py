@@ -103,7 +103,7 @@ def _host_items(run: Selection) -> Iterator[tuple]:
             f"a trace leaves about {duration(TRACED_GAP_NS)}."
         )
         yield (
-            "Capture a trace",
+            "Replay the ops as a Metal trace",
             ALL_OPS,
             gaps["tracing_saves_ns"].sum(),
             None,

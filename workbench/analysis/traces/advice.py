@@ -24,19 +24,19 @@ HOST_SIDE = [elapsed.LAUNCHING, elapsed.OPERATORS, elapsed.PYTHON, elapsed.UNREC
 FOR_PART = {
     elapsed.LOADER: (
         "Load batches ahead: give the DataLoader more num_workers",
-        "idle while the host is in the data loader",
+        "of idle time while the host is in the data loader",
     ),
     elapsed.SYNCHRONISING: (
         "Take .item(), .cpu(), tests of tensors and other synchronisations out of the step",
-        "idle during or right after a synchronisation",
+        "of idle time during or right after a synchronisation",
     ),
     elapsed.ALLOCATING: (
         "Let the allocator keep its memory: warm up first, keep shapes fixed, and drop empty_cache()",
-        "idle while the host allocates or frees memory",
+        "of idle time while the host allocates or frees memory",
     ),
     elapsed.COMPILING: (
         'Profile after the warm-up. If later steps compile too, TORCH_LOGS="recompiles" says why',
-        "idle while the host compiles",
+        "of idle time while the host compiles",
     ),
     elapsed.EXPOSED: (
         "Overlap the collectives with compute, or send less: accumulate gradients, or reduce in 16 bits",
@@ -46,7 +46,10 @@ FOR_PART = {
 
 
 def advice(run: Selection) -> pd.DataFrame:
-    """A row per `action`, with its `evidence`. `could_save_ns` is the most, where that is known."""
+    """A row per `action`, with its `evidence`. `could_save_ns` is the most, where that is known.
+
+    The evidence begins with that time.
+    """
     device, parts = typical_parts(run)
     ops = run.table("device_ops").loc[lambda rows: rows["device"] == device]
     found = [
@@ -91,7 +94,10 @@ def _host_overhead(run: Selection, ops: pd.DataFrame, parts: pd.Series) -> list[
     time, why = (
         parts[HOST_SIDE].sum() - apart,
         "; ".join(
-            filter(None, [f"{duration(apart)} idle while the host launches nothing", what_ran(run, waits)])
+            filter(
+                None,
+                [f"{duration(apart)} of idle time while the host launches nothing", what_ran(run, waits)],
+            )
         ),
     )
     python = ("Shorten the host's work around the model, or overlap it with the kernels", apart, why)
@@ -112,7 +118,7 @@ def _host_overhead(run: Selection, ops: pd.DataFrame, parts: pd.Series) -> list[
     is_eager = ops["graph"].isna().mean() > 0.5
     return [
         python,
-        *[(action, time, f"{duration(time)} idle while the host prepares and launches kernels")]
+        *[(action, time, f"{duration(time)} of idle time while the host prepares and launches kernels")]
         * bool(is_eager),
     ]
 
@@ -137,7 +143,8 @@ def _narrower(run: Selection, ops: pd.DataFrame) -> list[tuple[str, float, str]]
     saved = np.minimum(wide["kernel_ns"] - least, wide["elapsed_ns"] - wide["gap_ns"]).clip(lower=0).sum()
     action = f"Compute in {narrow} with torch.autocast, if the accuracy holds"
     evidence = (
-        f"{duration(wide['kernel_ns'].sum())} in {counted(len(wide), 'op')} that multiply in float32; the "
+        f"{duration(saved)} of the {duration(wide['kernel_ns'].sum())} in {counted(len(wide), 'op')} that "
+        "multiply in float32; the "
         f"{gpu.name} has {gpu.tflops[narrow]:,.0f} TFLOP/s in {narrow}"
     )
     return [(action, saved, evidence)]
@@ -153,6 +160,7 @@ def _fusing(ops: pd.DataFrame) -> list[tuple[str, float, str]]:
     if (share := time / (ops["kernel_ns"].sum() or np.inf)) < MUCH_UNFUSED:
         return []
     evidence = (
-        f"{duration(time)}, {percent(share)} of the kernel time, outside matmuls, convolutions and attention"
+        f"{duration(time)} ({percent(share)} of the kernel time) in kernels other than matmul, convolution "
+        "and attention"
     )
     return [("Fuse the small operators with torch.compile", np.nan, evidence)]

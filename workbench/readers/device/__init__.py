@@ -165,9 +165,9 @@ def _on_ops(ops: pd.DataFrame) -> list[str]:
         notes.append("Launches have no run host ID, so they were joined into ops by their times and order.")
     late = ops["kernel_ns"].to_numpy() - ops["core_max_ns"].to_numpy()
     if np.all((late > STAGGERED * ops["kernel_ns"].to_numpy()) & (late > 50_000)):
-        notes.append(
-            "In every op the cores start far apart, so its span is mostly that spread. Either they were "
-            "launched one by one, or their clocks differ, as on Grayskull after a soft reset. "
-            "Trust the times per core."
+        text = (
+            "In every op the cores start far apart. Either they were launched one by one, or their clocks "
+            "differ, as on Grayskull after a soft reset. Trust the times per core."
         )
+        notes.append(Note(text, "staggered"))
     return notes

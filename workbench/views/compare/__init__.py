@@ -95,7 +95,8 @@ def overview(comparison: Comparison) -> View:
         of_ops = comparison.has_ops
         found = findings.of_ops(comparison, bool(scope)) if of_ops else findings.of_benchmarks(comparison)
         first = [*traces.first_findings(comparison), *filter(None, [scope]), *memory_finding(comparison)]
-        points = [*[*first, *found[:-1]][: MOST_POINTS - 2], *found[-1:], certainty(comparison)]
+        last = [*found[-1:], *findings.near_misses(comparison)]
+        points = [*[*first, *found[:-1]][: MOST_POINTS - len(last)], *last]
     if comparison.parts:
         points = [*part_findings(comparison.parts[1:], "other phase"), *points]
     if comparison.has_cases:
@@ -155,7 +156,7 @@ def _verdict(comparison: Comparison) -> str:
     times = max(total.ratio, 1 / total.ratio) if total.ratio else 1
     if total.verdict in (SLOWER, FASTER):
         return f"The candidate is {factor(times) + ' ' if times >= 2 else ''}{total.verdict}"
-    size = INCONCLUSIVE if total.verdict == INCONCLUSIVE else how_small(comparison)
+    size = INCONCLUSIVE if total.verdict == INCONCLUSIVE else how_small(total, comparison.evidence)
     overall = "Overall the candidate is unchanged" if total.ratio == 1 else f"The overall change is {size}"
     some = comparison.changes["verdict"].isin([SLOWER, FASTER]).any()
     return overall + f", though some {comparison.noun}s changed" * bool(some)
@@ -176,7 +177,9 @@ def _facts(comparison: Comparison) -> dict[str, str]:
             unmatched = f"{alone.sum():,} timed on one side only"
         facts[comparison.noun.capitalize() + "s"] = "; ".join(filter(None, [matched, unmatched]))
         thresholds = listed(map(percent, np.unique(np.expm1(comparison.evidence.threshold))))
-        facts["Threshold"] = f"a change under {thresholds} does not count"
+        facts["Threshold"] = f"a change in {metric_words(comparison)} under {thresholds} does not count"
+        if table["delta"].notna().any():
+            facts["How sure"] = certainty(comparison)
         if comparison.additive and table[["n_baseline", "n_candidate"]].max(axis=None) > 1:
             facts["Times"] = (
                 "a total is that of the median pass, and an op's time its geometric mean over the repeats"

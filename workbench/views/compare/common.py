@@ -9,9 +9,17 @@ import pandas as pd
 
 from workbench.analysis.compare.change_groups import in_layers
 from workbench.analysis.compare.differences import SEPARATOR
-from workbench.analysis.compare.result import Comparison
+from workbench.analysis.compare.result import Comparison, Total
 from workbench.analysis.compare.sides import Side
-from workbench.analysis.compare.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
+from workbench.analysis.compare.verdicts import (
+    ADDED,
+    FASTER,
+    INCONCLUSIVE,
+    REMOVED,
+    SLOWER,
+    UNCHANGED,
+    Evidence,
+)
 from workbench.analysis.history.series import short_commit
 from workbench.analysis.samples import ns_per
 from workbench.model.errors import WorkbenchError
@@ -85,9 +93,9 @@ def near_miss(comparison: Comparison) -> pd.Series:
     return beyond.where((rows["verdict"] == INCONCLUSIVE) & (beyond > 0))
 
 
-def how_small(comparison: Comparison) -> str:
+def how_small(total: Total, evidence: Evidence) -> str:
     """Why a total that moved counts as unchanged."""
-    threshold, ratio = np.expm1(comparison.evidence.threshold.max()), comparison.total.ratio
+    threshold, ratio = np.expm1(evidence.threshold.max()), total.ratio
     is_under = ratio > 0 and max(ratio, 1 / ratio) - 1 <= threshold
     return f"under the {percent(threshold)} threshold" if is_under else "within noise"
 
@@ -169,11 +177,9 @@ def side_facts(side: Side) -> str:
     # Tenstorrent's profiler stamps its files with the host's time, and names no zone.
     is_local = kind_of(side.runs[-1]).has_ops and "profiler" not in meta
     time = f"{meta['time']:%Y-%m-%d %H:%M} {'local time' if is_local else 'UTC'}" if meta.get("time") else ""
-    # Every pass counts here, and not only the one that a profile shows.
-    window = side.window.removeprefix("the median of ")
     commits = {run.meta.get("commit") for run in side.runs}
     commit = f"commit {short_commit(meta['commit'])}" if len(commits) == 1 and meta.get("commit") else ""
-    return "; ".join(filter(None, [files, commit, chips_text(side.runs), time, window]))
+    return "; ".join(filter(None, [files, commit, chips_text(side.runs), time, side.window]))
 
 
 def square_axes(data: pd.DataFrame, is_time: bool) -> tuple["alt.Chart", "alt.X", "alt.Y"]:

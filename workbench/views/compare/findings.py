@@ -36,6 +36,7 @@ from workbench.views.compare.common import (
     near_miss,
     records_settings,
 )
+from workbench.views.compare.parts import latency_leads
 from workbench.views.view import Need, View, view
 
 # Ops moved together if the middle 70% of them lie this near each other, or within half of their change.
@@ -59,7 +60,8 @@ def of_ops(comparison: Comparison, is_located: bool = False) -> list[str]:
     is_gain = real["delta"].sum() < 0
     along = real["verdict"].isin(GAINS if is_gain else LOSSES)
     word = "slowdown" if is_gain else "gain"
-    against = [f"Largest {word}: {each}" for each in told(real[~along].head(1))]
+    among = " among the kernels" * latency_leads(comparison)
+    against = [f"Largest {word}{among}: {each}" for each in told(real[~along].head(1))]
     if len(rest := real["delta"][~along]) > 1:
         against[0] += f" All {word}s together: {duration(rest.sum(), signed=True)}."
     return [*context, *told(real[along].head(MOST_FINDINGS - len(context) - len(against))), *against]
@@ -204,10 +206,10 @@ def _common_shift(comparison: Comparison) -> list[str]:
     return [f"{which} moved together, typically by {change(np.exp(middle))}{same}."]
 
 
-def _near_misses(comparison: Comparison) -> list[str]:
-    """The changes that would count if each had been the only one tested: the clearest, then the largest."""
+def near_misses(comparison: Comparison) -> list[str]:
+    """The changes that would count if each had been the only one tested: the largest, then the clearest."""
     beyond = near_miss(comparison).dropna()
-    rows = comparison.changes.loc[beyond.nlargest(1).index.append(beyond.index).unique()]
+    rows = comparison.changes.loc[beyond.index[:1].append([beyond.nlargest(1).index, beyond.index]).unique()]
     names = [
         f"{name} ({_values(row)}, interval {change_interval(row['low'], row['high'])})"
         for name, row in zip(change_labels(comparison, rows), rows.to_dict("records"), strict=True)
@@ -221,15 +223,11 @@ def certainty(comparison: Comparison) -> str:
     matched = comparison.table[comparison.table["low"].notna()]
     if matched.empty:
         return f"No {comparison.noun} has a value above 0 on both sides, so there is no ratio to test."
-    sentences = [
-        *_near_misses(comparison),
-        _basis(comparison, matched),
-        *_what_would_settle(comparison, matched),
-    ]
+    sentences = [_basis(comparison, matched)]
     if at_zero := int((comparison.table[["baseline", "candidate"]].min(axis=1, skipna=False) == 0).sum()):
         others = counted(at_zero, f"other {comparison.noun}")
         sentences.append(f"That leaves out {others} with a value of 0, which gives no ratio to test.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *_what_would_settle(comparison, matched)])
 
 
 def _basis(comparison: Comparison, matched: pd.DataFrame) -> str:
@@ -262,7 +260,10 @@ def _basis(comparison: Comparison, matched: pd.DataFrame) -> str:
 
 def _what_would_settle(comparison: Comparison, matched: pd.DataFrame) -> list[str]:
     total = comparison.total
-    needed = matched["more_repeats"][matched["verdict"] == INCONCLUSIVE]
+    unsettled = matched[matched["verdict"] == INCONCLUSIVE]
+    # Ops that together could not move the total are worth no further run.
+    least = np.expm1(comparison.evidence.threshold.max()) * total.baseline if comparison.additive else 0
+    needed = unsettled["more_repeats"][: None if unsettled["delta"].abs().sum() >= least else 0]
     # A change that sits on the threshold is never settled, and so ranks last.
     usual = np.sort(needed.to_numpy("float64", na_value=np.inf))[len(needed) // 2] if len(needed) else np.inf
     rows = f"{'most of ' * (len(needed) > 1)}the {counted(len(needed), f'inconclusive {comparison.noun}')}"

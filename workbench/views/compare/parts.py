@@ -3,11 +3,12 @@
 import pandas as pd
 
 from workbench.analysis.compare.result import Comparison, Total
-from workbench.analysis.compare.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER
+from workbench.analysis.compare.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
 from workbench.analysis.latency import LATENCY, is_cold
+from workbench.model import metrics
 from workbench.model.units import change, counted, listed, moved
 from workbench.views import charts
-from workbench.views.compare.common import compared, metric_words
+from workbench.views.compare.common import compared, how_small, metric_words
 from workbench.views.view import Need, View, view
 
 # So many of the parts that changed are shown in detail.
@@ -37,7 +38,10 @@ def latency_sentence(comparison: Comparison) -> str:
             if cold
             else ""
         )
-    return f"Latency, with the gaps between ops, is {waited.verdict}: {_movement(waited)}."
+    if waited.verdict != UNCHANGED or waited.ratio == 1:
+        return f"Latency, with the gaps between ops, is {waited.verdict}: {_movement(waited)}."
+    small = how_small(waited, comparison.totals[metrics.LATENCY, ""])
+    return f"Latency, with the gaps between ops, went {_movement(waited)}, which is {small}."
 
 
 def latency_leads(comparison: Comparison) -> bool:

@@ -109,7 +109,7 @@ def _step(comparison: Comparison) -> str:
     waited = f", latency {change(lead.latency.ratio)}" * latency_leads(lead)
     verdict = total.verdict
     if verdict == UNCHANGED and total.ratio != 1:
-        verdict = how_small(comparison)
+        verdict = how_small(comparison.total, comparison.evidence)
     cases = statuses(comparison).finding if comparison.has_cases else ""
     return (
         " ".join(filter(None, [f"{size} ({verdict}){waited}.", cases, without_ratio(lead), _changes(lead)]))

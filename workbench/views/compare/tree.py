@@ -7,7 +7,7 @@ from workbench.analysis import memory
 from workbench.analysis.compare.culprit import bytes_culprit
 from workbench.analysis.compare.matching import NONE
 from workbench.analysis.compare.result import Comparison
-from workbench.analysis.compare.tree import OWN, PACE, SCATTER
+from workbench.analysis.compare.tree import OWN, PACE, SCATTER, SIDES
 from workbench.analysis.compare.verdicts import ADDED, FASTER, REMOVED, SLOWER
 from workbench.analysis.samples import WHOLE
 from workbench.analysis.selection import selected
@@ -15,7 +15,7 @@ from workbench.analysis.tree import QUIET, folded
 from workbench.model.units import amount, change, duration, listed, moved
 from workbench.views.charts import alt
 from workbench.views.compare.common import OF_OPS, beyond_threshold, compared, figure_columns
-from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing
+from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing, with_contents
 from workbench.views.view import Need, View, view
 
 NOISE = "within noise"
@@ -52,27 +52,20 @@ def by_scope(comparison: Comparison, *, unfold: bool = False) -> View:
     """
     table = comparison.tree
     rows, group = folded(table, "delta", unfold)
-    finding = _finding(rows, comparison)
+    every = range(len(comparison.joined.tree.nodes))
+    of_node = np.append(pd.Series(group, table.index).reindex(every).fillna(0).astype("int64"), NONE)
+    halves = pd.concat(
+        comparison.table[["name", "family", side]].assign(
+            node=of_node[np.append(leaves, NONE)[comparison.pairs[places]]], time=comparison.table[side]
+        )
+        for side, places, leaves in zip(SIDES, ("left", "right"), comparison.joined.leaves, strict=True)
+    )
+    finding, rows = _finding(rows, comparison), with_contents(rows, halves)
     figures = figure_columns(rows).assign(change_pct=100 * (rows["ratio"] - 1))
     shown = pd.concat([rows.assign(scope=indented(rows))[["scope", "count"]], figures], axis=1)
 
     def draw() -> "alt.LayerChart":
-        of_node = np.append(
-            pd.Series(group, table.index).reindex(range(len(comparison.joined.tree.nodes))).fillna(0), NONE
-        )
-        halves = [
-            pd.DataFrame(
-                {
-                    "name": comparison.table["name"],
-                    side: comparison.table[side],
-                    "node": of_node[np.append(leaves, NONE)[comparison.pairs[places]]],
-                }
-            )
-            for side, places, leaves in zip(
-                ("baseline", "candidate"), ("left", "right"), comparison.joined.leaves, strict=True
-            )
-        ]
-        ops = pd.concat(halves).groupby(["node", "name"]).sum().reset_index(level=1)
+        ops = halves.groupby(["node", "name"])[SIDES].sum().reset_index(level=1)
         width, ends, lists = (
             np.fmax(rows["baseline"], rows["candidate"]).mask(rows["name"].isin([SCATTER, PACE]), 0),
             as_tree(rows).ends,
@@ -112,11 +105,18 @@ def _deepest(rows: pd.DataFrame, chosen: np.ndarray) -> str:
     is_deepest = chosen & (as_tree(rows).below(chosen.astype("float64")) == 1)
     deepest = rows[is_deepest].sort_values("delta", key=abs, ascending=False)
     names = (
-        f"{' / '.join(row.path.split('/')[-2:])} "
+        f"{_place(row.path)} "
         f"({duration(row.delta, signed=True)}{f', {row.verdict}' * (row.verdict in (ADDED, REMOVED))})"
         for row in deepest.itertuples()
     )
     return listed(names, 3) if len(deepest) else ""
+
+
+def _place(path: str) -> str:
+    *above, name = path.split("/")
+    if name == OWN:
+        return f"the own ops of {above[-1]}" if above[1:] else "the ops in no scope"
+    return " / ".join([*above[1:][-1:], name])
 
 
 def memory_finding(comparison: Comparison) -> list[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 from workbench.analysis.gaps import find_gaps
 from workbench.analysis.selection import Selection, selected
 from workbench.analysis.window import Settings
-from workbench.model import Run
+from workbench.model import Run, with_code
 from workbench.model.units import counted, duration, listed, percent
 from workbench.views import charts
 from workbench.views.charts import MOST_BARS
@@ -62,6 +62,9 @@ def overview(run: Selection) -> View:
         finding = "No op has both a kernel start and a kernel end, so the kernel time is unknown."
         return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
     finding = kernel_finding(run)
+    if with_code(run.notes, "staggered"):
+        worked = duration(ops["core_max_ns"].sum())
+        finding = f"The cores work for {worked}, but do not start together. From first to last, {finding}"
     if timed < len(ops):
         finding += f" The kernel time of {len(ops) - timed:,} more is unknown."
     points = findings_of(run, waits, longest_ops, dispatch_gaps, imbalance, processors)

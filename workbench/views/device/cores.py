@@ -104,7 +104,8 @@ def processors(run: Selection) -> View:
     if len(ops) > 1:
         finding += f" in {last['last_in_ops']:,} of {len(ops):,} ops"
         finding += " (counting each device's)" * (len(ops) > len(run.ops))
-        finding += f". Those ops take {percent(last['last_in_share'])} of the kernel time"
+        share = f". Those ops take {percent(last['last_in_share'])} of the kernel time"
+        finding += share * bool(last["last_in_ops"] < len(ops))
     elif len(timed := table.dropna(subset="kernel_ns")) > 1:
         shortest = timed.loc[timed["kernel_ns"].idxmin()]
         finding += f" and works {duration(last['kernel_ns'])}"

@@ -171,7 +171,7 @@ def _event(history: History, event: Any, heading: str) -> str:
     if event.confidence != CLEAR:
         sentences.append("It is likely real, but close to the noise.")
     if recovered := int((alike["cost"].eq(0) & alike["reason"].isna()).sum()) * event.regression:
-        sentences.append(f"{recovered:,} more that got {way} there recovered.")
+        sentences.append(f"Another {recovered:,} got {way} at that commit, and recovered.")
     if accepted := alike["reason"].count():
         sentences.append(f"Not counted here: {text.many(accepted)} accepted.")
     return " ".join([*sentences, event.remark]).strip()

@@ -65,16 +65,16 @@ def _open(history: History, scope: str, title: str) -> View:
         confidence=_confidence(found),
     )
     table.insert(1, "new", found["new"])
-    finding = f"{len(found):,} {'is' if len(found) == 1 else 'are'} open"
-    new = int(found["new"].sum())
-    finding += f": {new:,} new and {len(found) - new:,} older." if 0 < new < len(found) else "."
+    every, new = int(history.events["regression"].sum()), int(found["new"].sum())
+    among = f" of the {every:,} open ones" if len(found) < every else " open"
+    finding = f"{len(found):,}{among}, of which {new or 'none'} {'are' if new > 1 else 'is'} new."
     # Quoted, since YAML takes what follows a bare ` #` for a comment.
     entry = f'- {{commit: {json.dumps(table["first_bad"].iloc[0], ensure_ascii=False)}, reason: "..."}}'
     accept = (
         f"To accept one, put `{entry}` in the store's {IN_STORE}, or in a file for "
         "`workbench history --accepted FILE`."
     )
-    is_first = scope == NARROW or len(found) == history.events["regression"].sum()
+    is_first = scope == NARROW or len(found) == every
     return View(title, finding, _known(table), notes=[accept] * bool(is_first))
 
 

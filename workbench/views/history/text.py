@@ -124,8 +124,8 @@ def too_few(history: History) -> str:
     is_split = sum(run.meta["recorded_kind"] == "ops" and not is_test(run) for run in single) > 2
     names = f"{benchmarks(short['benchmark'])} ({listed(short['benchmark'].unique(), 3)})"
     sentences = [
-        f"Too few runs to judge {names}: that takes {LEAST_POINTS},",
-        f"and the most so far is {short['runs'].max()}.",
+        f"Too few runs to judge {names}: that takes {LEAST_POINTS} runs,",
+        f"and {'none has more than' if len(short) > 1 else 'it has'} {short['runs'].max()}.",
         "Add runs with `workbench record`." * (not history.benchmarks),
         "Ops reports of one model need one name: `workbench record --benchmark NAME`." * is_split,
     ]

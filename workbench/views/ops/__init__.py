@@ -101,7 +101,7 @@ def overview(run: Selection) -> View:
 def _points(run: Selection) -> list[str]:
     """The findings that matter most, in the order of the page, and the advice last."""
     if traces.is_trace(run):
-        points = [*traces.opening_points(run), *findings_of(run, memory_over_time, slowest_ops, least_time)]
+        points = [*traces.opening_points(run), *findings_of(run, slowest_ops, memory_over_time, least_time)]
         return points[: MOST_POINTS - 1] + _advised(run, traces.next_steps)
     straggles = applies(devices, run) and len(stragglers(time_by_device(run.table("device_ops"))))
     has_regions = run.ops["region"][run.ops["kernel_ns"].notna()].nunique() > 1
@@ -112,7 +112,7 @@ def _points(run: Selection) -> list[str]:
         (2, lambda: findings_of(run, devices) if straggles else []),
         (6, lambda: findings_of(run, waits)),
         (4, lambda: [host_bound(run, saving=False)] if applies(gaps, run) else []),
-        (3, lambda: findings_of(run, by_layer) or (findings_of(run, by_region) if has_regions else [])),
+        (3, lambda: findings_of(run, by_layer) or (findings_of(run, by_scope) if has_regions else [])),
         (1, lambda: findings_of(run, slowest_ops)),
         (7, lambda: peaks_point(run)),
     ]

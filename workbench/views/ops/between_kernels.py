@@ -93,11 +93,8 @@ def host_bound(run: Selection, *, saving: bool = True) -> str:
     sums = balance(run.ops, found)
     compilation = f"{duration(sums.compile_ns)} of compilation"
     if is_cold(run):
-        why = f"compiled its kernels ({duration(sums.compile_ns)} in all)" if sums.compile_ns else "is cold"
-        return (
-            f"This pass {why}, so its gaps do not show whether the run is host-bound. "
-            "Profile a second, warmed-up pass."
-        )
+        waits = f"{duration(sums.compile_ns)} of the gaps look like compilation. " * bool(sums.compile_ns)
+        return f"{waits}Profile a second, warmed-up pass to see whether the run is host-bound."
     bound = next(name for least, name in BOUNDS if sums.gap_share >= least)
     sentence = (
         f"{bound}: {duration(sums.gap_ns)} of gaps against "

@@ -23,6 +23,7 @@ PLAIN_WORDS = (
     (r"\bRing.*SDPA", "ring attention"),
     (r"(?i)sdpa|scaleddotproduct", "attention"),
     (r"\bIntImg", "integral image"),
+    (r"^record_param_comms$", "collectives"),
 )
 MOST_REGIONS = 30
 SHARE = "share:Q"
@@ -75,7 +76,8 @@ def slowest_ops(run: Selection, *, by: str = "op") -> View:
     )
     if len(table) > 1:
         rest = (
-            f"{name.strip()} ({percent(s)})" for name, s in zip(label[1:3], table["share"][1:3], strict=True)
+            f"{explained(name.strip())} with {percent(s)}"
+            for name, s in zip(label[1:3], table["share"][1:3], strict=True)
         )
         finding += f"; then {listed(rest)}"
     return View(

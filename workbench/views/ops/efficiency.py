@@ -132,7 +132,7 @@ def least_time(run: Selection) -> View:
     kernel, room = rated["kernel_ns"].sum(), rated["distance_ns"].sum()
     # An op just past its bound counts at its own time.
     least = kernel - room
-    which = f" with a bound ({percent(kernel / total)} of the kernel time)" * (len(rated) < len(table))
+    which = f" whose work is known ({percent(kernel / total)} of the kernel time)" * (len(rated) < len(table))
     finding = (
         f"At the device's peak compute and bandwidth the ops{which} would take {duration(least)}. "
         f"They take {duration(kernel)}, {factor(kernel / least)} as long."
@@ -176,7 +176,7 @@ def least_time(run: Selection) -> View:
 def _reach(rows: pd.DataFrame) -> str:
     if rows["peak_pct"].hasnans:
         return "though its bound is for a nearly empty KV cache"
-    peak = f"the {PEAK_WORDS[rows['limit'].iloc[0]]} peak" if len(rows) == 1 else "the peaks"
+    peak = f"the {' or '.join(rows['limit'].map(PEAK_WORDS))} peak"
     return f"which reaches {percent(rows['least_ns'].sum() / rows['kernel_ns'].sum())} of {peak}"
 
 

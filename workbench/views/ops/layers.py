@@ -50,11 +50,8 @@ def by_layer(run: Selection) -> View:
     table["differ"] = table["layer"].map(_differences(ops)).astype("str")
     layers, outside = table.dropna(subset="layer"), table[table["layer"].isna()]
     usual, size = layers["kernel_ns"].median(), int(ops["layer"].value_counts().mode().min())
-    each, verb, a_layer = (" each", "take", " a layer") if len(layers) > 1 else ("", "takes", "")
-    finding = (
-        f"{counted(len(layers), 'layer')} of {counted(size, 'op')}{each} {verb} "
-        f"{percent(layers['share'].sum())} of the kernel time: {duration(usual)}{a_layer}"
-    )
+    verb = f"take {duration(usual)} each" if len(layers) > 1 else f"takes {duration(usual)}"
+    finding = f"{counted(len(layers), 'layer')} of {counted(size, 'op')} {verb}"
     off = (layers["kernel_ns"] / usual - 1).abs()
     if off.max() > STANDS_OUT:
         finding += f" at the median. {_standing_out(ops, layers.loc[off.idxmax()])}"

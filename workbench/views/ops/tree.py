@@ -1,10 +1,13 @@
 """Time and memory by scope: the tree of one run."""
 
+from heapq import nlargest
+from operator import itemgetter
+
 import numpy as np
 import pandas as pd
 
 from workbench.analysis import memory as allocations
-from workbench.analysis.scopes.tree import ROOT
+from workbench.analysis.scopes.tree import ROOT, UNNAMED
 from workbench.analysis.selection import Selection, selected
 from workbench.analysis.traces.steps import typical_parts
 from workbench.analysis.tree import UNLIKE, folded, nodes_of, tree
@@ -13,11 +16,14 @@ from workbench.model.units import amount, counted, duration, listed, percent
 from workbench.readers.traces.elapsed import EXPOSED
 from workbench.views import charts
 from workbench.views.charts import MARK_BUDGET, alt
-from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing
+from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing, with_contents
 from workbench.views.ops.breakdown import IN_ORDER, TIMED
 from workbench.views.view import Need, View, view
 
-KINDS = {"declared in the file": "#9ad2f2", "inferred": "#8fd6bf", "unlike its fellows": "#f3c565"}
+KINDS = {"declared in the file": "#9ad2f2", "inferred": "#8fd6bf", "unlike the others of its name": "#f3c565"}
+DECLARED, INFERRED, ODD = KINDS
+# A scope that stands out by less than this share of the whole is in the table, and not in the sentence.
+WORTH_SAYING = 0.01
 STAGE_WORDS = {FORWARD: "forward", BACKWARD: "backward", RECOMPUTE: "recomputation", UPDATE: "optimiser"}
 SCOPES = Need(
     lambda run: len(nodes_of(run)[0].nodes) > 1,
@@ -44,6 +50,9 @@ def by_scope(run: Selection, *, unfold: bool = False) -> View:
     """
     table = tree(run).loc[lambda rows: rows["ops"] > 0]
     rows, group = folded(table, "kernel_ns", unfold)
+    found, leaf = nodes_of(run)
+    nodes = pd.Series(group, table["path"]).reindex(found.paths).fillna(ROOT).to_numpy("int64")[leaf]
+    rows = with_contents(rows, run.ops[["family"]].assign(node=nodes, time=run.ops["kernel_ns"]))
     rows = rows.assign(share=rows["kernel_ns"] / rows["kernel_ns"][ROOT], kind=_kinds(rows, "kernel_ns"))
     finding = " ".join(
         [_largest(rows, "kernel_ns", "takes", "the kernel time"), *_stands_out(rows), *stages(run)]
@@ -57,9 +66,7 @@ def by_scope(run: Selection, *, unfold: bool = False) -> View:
     shown = shown.filter([*columns, "shortest_ns", "longest_ns", "ops", "source"]).dropna(axis=1, how="all")
 
     def draw() -> "alt.LayerChart":
-        found, leaf = nodes_of(run)
-        of_node = pd.Series(group, table["path"]).reindex(found.paths).fillna(ROOT).to_numpy("int64")
-        ops = run.ops.groupby([of_node[leaf], "op"])["kernel_ns"].agg(["sum", "size"]).reset_index(level=1)
+        ops = run.ops.groupby([nodes, "op"])["kernel_ns"].agg(["sum", "size"]).reset_index(level=1)
         ends, lists = as_tree(rows).ends, []
         for node in rows["kernel_ns"].nlargest(MOST_NODES).index:
             own = ops.loc[node : ends[node] - 1].groupby("op").sum()
@@ -73,21 +80,18 @@ def by_scope(run: Selection, *, unfold: bool = False) -> View:
     return View("Which part of the model takes the time?", finding, shown, draw)
 
 
+def _usual(rows: pd.DataFrame, value: str) -> pd.Series:
+    """For each row, the mean of the like siblings of its name, if they are most of those siblings."""
+    keys = [rows["parent"], rows["name"]]
+    are_most = (rows["count"] > 2) & (2 * rows["count"] > rows["count"].groupby(keys).transform("sum"))
+    # Blocks have the same ops, but need not have the same shapes.
+    are_most &= ~rows["name"].isin(UNNAMED)
+    return (rows[value] / rows["count"]).where(are_most).groupby(keys).transform("max")
+
+
 def _kinds(rows: pd.DataFrame, value: str) -> np.ndarray:
-    fellows = rows.groupby(["parent", "name"])
-    usual = (
-        (rows[value] / rows["count"])
-        .where(rows["count"] > 2)
-        .groupby([rows["parent"], rows["name"]])
-        .transform("max")
-    )
-    is_odd = (
-        (rows["count"] == 1)
-        & (fellows["count"].transform("size") > 1)
-        & ((rows[value] / usual - 1).abs() > UNLIKE)
-    )
-    declared, inferred, odd = KINDS
-    return np.select([is_odd, rows["declared"]], [odd, declared], inferred)
+    is_odd = (rows["count"] == 1) & ((rows[value] / _usual(rows, value) - 1).abs() > UNLIKE)
+    return np.select([is_odd, rows["declared"]], [ODD, DECLARED], INFERRED)
 
 
 def _largest(rows: pd.DataFrame, value: str, verb: str, whole: str) -> str:
@@ -98,31 +102,28 @@ def _largest(rows: pd.DataFrame, value: str, verb: str, whole: str) -> str:
     while children[node] and sizes[top := sizes[children[node]].idxmax()] > sizes[node] * 0.7:
         node = top
         path.append(rows["label"][node])
-    parts = sizes[children[node]].nlargest(3).loc[lambda each: each > 0]
-    said = [f"{rows['label'][n]} {write(size)} ({percent(size / sizes[ROOT])})" for n, size in parts.items()]
+    own = sizes[node] - sizes[children[node]].sum()
+    parts = [(rows["label"][n], sizes[n]) for n in children[node]]
+    parts += [("its own ops" if path else "ops in no scope", own)] * bool(parts)
+    said = [f"{name} with {write(size)}" for name, size in nlargest(3, parts, itemgetter(1)) if size > 0]
     if not path:
         return (
             f"The largest parts of {whole}: {listed(said)}." if said else f"No scope {verb} any of {whole}."
         )
-    within = f" Within that: {listed(said)}." * bool(said)
-    return (
-        f"{' / '.join(path[-2:])} {verb} {write(sizes[node])}, {percent(sizes[node] / sizes[ROOT])} of "
-        f"{whole}.{within}"
-    )
+    within = f" Its largest parts: {listed(said)}." * bool(said and 2 * own < sizes[node])
+    share = percent(sizes[node] / sizes[ROOT])
+    return f"{' / '.join(path[-2:])} {verb} {write(sizes[node])}, {share} of {whole}.{within}"
 
 
 def _stands_out(rows: pd.DataFrame) -> list[str]:
-    odd = rows[rows["kind"] == list(KINDS)[2]]
-    if odd.empty:
+    usual = _usual(rows, "kernel_ns")
+    apart = (rows["kernel_ns"] - usual).abs()[rows["kind"] == ODD]
+    if not apart.max() >= WORTH_SAYING * rows["kernel_ns"][ROOT]:
         return []
-    top = odd.loc[odd["kernel_ns"].idxmax()]
-    rest = (
-        rows[(rows["parent"] == top["parent"]) & (rows["name"] == top["name"])].nlargest(1, "count").iloc[0]
-    )
-    usual = duration(rest["kernel_ns"] / rest["count"])
+    top = apart.idxmax()
     return [
-        f"{top['label']} takes {duration(top['kernel_ns'])}, where {rest['count']:,} like it take "
-        f"{usual} on average."
+        f"{rows['label'][top]} takes {duration(rows['kernel_ns'][top])}, where most of that name take "
+        f"about {duration(usual[top])}."
     ]
 
 
@@ -135,7 +136,8 @@ def stages(run: Selection) -> list[str]:
     parts = [f"{word} {duration(times[stage])}" for stage, word in STAGE_WORDS.items() if stage in times]
     if "elapsed" in run.tables and (exposed := typical_parts(run)[1][EXPOSED]):
         parts.append(f"exposed communication {duration(exposed)}")
-    return [f"By stage: {listed(parts)}."]
+    apart = ", with collectives apart" * (len(ops) < len(run.ops))
+    return [f"By stage{apart}: {listed(parts)}."]
 
 
 @view(selected, *TIMED, MEMORY)

@@ -63,13 +63,11 @@ def advice(run: Selection) -> View:
         target = "" if best.op in WHOLE_RUN else f" for {best.op} ({best.where})"
         action, saving, advised = best.action[0].lower() + best.action[1:], best.could_save_ns, best.op
         finding = f"First thing to try{target}: {action}. It could save up to {duration(saving)}."
-    for far in unknown[unknown["distance_ns"] > saving].iloc[:1].itertuples():
-        over = f"{duration(far.distance_ns)} longer than the device's peaks allow"
-        finding += (
-            f" The file does not show why else it takes {over}."
-            if far.op == advised
-            else f" {far.op} ({far.where}) takes {over}, and the file does not show why."
-        )
+    points = [
+        f"{far.op} ({far.where}) takes {duration(far.distance_ns)} longer than the device's peaks allow, and "
+        f"the file does not show why{' else' * (far.op == advised)}."
+        for far in unknown[unknown["distance_ns"] > saving].iloc[:1].itertuples()
+    ]
     notes = [CAVEAT, *[NO_CAUSE] * (len(unknown) > 0), *[NO_SHAPES] * (not has_shapes)]
     if small:
         notes.append(f"Left out, as each is under {LEAST_SHARE:.1%} of the kernel time: {small:,} more.")
@@ -90,4 +88,6 @@ def advice(run: Selection) -> View:
     counts = [counted(calls, "call") for calls in table["calls"]]
     per_layer = (table["where"] + ". ").mask((table["where"] == counts) | table["op"].isin(WHOLE_RUN), "")
     table = table.assign(evidence=per_layer + table["evidence"]).drop(columns=["where", "changes_bound"])
-    return View(TITLE, finding, table, draw if len(known) else None, notes)
+    if known.empty and points:
+        finding, points = f"{finding} {points[0]}", []
+    return View(TITLE, finding, table, draw if len(known) else None, notes, points)

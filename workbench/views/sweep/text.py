@@ -101,7 +101,11 @@ def _sentence(sweeps: SweepResults, causes: list[Cause]) -> str:
         if covered == wanted
         else f"{covered:,} of the {wanted:,}"
     )
-    but = f"{counted(exceptions, 'matching case')} {otherwise}" if exceptions else "no exception"
+    but = (
+        f"{counted(exceptions, 'matching case')} {otherwise}"
+        if exceptions
+        else "no matching case " + otherwise
+    )
     whose = "in those sweeps" if several else "in that sweep"
     covers = f"{share} {noun}" + f" {whose}" * (len(sweeps.short_names) > len(causes))
     text = f"{names} {verb} {how}when {when}. That covers {covers}, with {but}."

@@ -20,6 +20,7 @@ from workbench.views.xla.benchmarks import (
     failure_counts,
     failures,
     long_warmup,
+    named,
     statistics,
     warmup,
 )
@@ -91,22 +92,18 @@ def overview(runs: XlaRuns, **choice: Any) -> View:
     if (timed["warmup_cost"] > 0).any():
         longest = timed.loc[timed["warmup_cost"].idxmax()]
         points.append(
-            f"The longest compilation is {duration(longest['warmup_cost'] * NS)}, for {_named(longest)}: "
+            f"The longest compilation is {duration(longest['warmup_cost'] * NS)}, for {named(longest)}: "
             f"as long as {longest['warmup_cost'] / longest['steady']:,.0f} warm iterations."
         )
     if len(rows):
         finding = fastest(titled(geomeans(results, rows)), sorted(results.current["group"].unique()))
     elif len(timed):
         slowest = timed.loc[timed["steady"].idxmax()]
-        which = f"The slowest is {_named(slowest)}, which" if len(timed) > 1 else _named(slowest)
+        which = f"The slowest is {named(slowest)}, which" if len(timed) > 1 else named(slowest)
         finding = f"{which} takes {duration(slowest['steady'] * NS)} an iteration once warm."
     else:
         finding = "No benchmark has a steady time, which takes two samples or more."
-    return View("PyTorch/XLA benchmarks", finding, None, None, _notes(results), points, _facts(results))
-
-
-def _named(row: Any) -> str:
-    return f"{row['model']} ({row['test']}, {row['backend']})"
+    return View("Which backend is fastest?", finding, None, None, _notes(results), points, _facts(results))
 
 
 def _facts(results: XlaResults) -> dict[str, str]:
@@ -148,8 +145,8 @@ PAGE = Page(
     records=lambda runs: all_statistics(select_results(runs)),
     tabs=grouped(
         {
-            "changes": [
-                Tab("Geometric mean", geomean, _with_baseline),
+            "changes": [Tab("Geometric mean", geomean, _with_baseline)],
+            "trends": [
                 Tab("Speedups", speedups, _with_baseline),
                 Tab("Over time", over_time, _with_baseline),
             ],

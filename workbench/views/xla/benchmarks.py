@@ -98,6 +98,10 @@ def failures(runs: XlaRuns, **choice: Any) -> View:
     return View("What failed?", finding, table, draw if models else None, notes)
 
 
+def named(row: Any) -> str:
+    return f"{row['model']} ({row['test']}, {row['backend']})"
+
+
 def failure_counts(rows: pd.DataFrame) -> str:
     """`rows` has a status for each model and backend."""
     counts = rows["status"].value_counts()
@@ -114,7 +118,7 @@ def failure_counts(rows: pd.DataFrame) -> str:
     failed = rows[rows["status"].isin(FAILURES)]
     text = f"Of {counted(len(rows), 'benchmark')}, {listed(parts)}."
     if len(failed):
-        text += f" Failing: {listed(failed['model'].unique(), 4)}."
+        text += f" Failing: {listed(map(named, titled(failed).to_dict('records')), 4)}."
     if len(new := failed.dropna(subset="last_worked")):
         text += f" Of these, {listed(new['model'].unique(), 3)} worked on an earlier date."
     return text

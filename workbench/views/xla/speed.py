@@ -79,7 +79,7 @@ def geomean(runs: XlaRuns, **choice: Any) -> View:
         return _panels(data, panel)
 
     finding, *points = _geomean_sentences(means, missing)
-    return View("Which backend is fastest overall?", finding, table, draw, notes, points)
+    return View("How fast is each backend against the baseline?", finding, table, draw, notes, points)
 
 
 def fastest(means: pd.DataFrame, groups: Iterable[str]) -> str:
@@ -96,7 +96,9 @@ def fastest(means: pd.DataFrame, groups: Iterable[str]) -> str:
         is_close = lead <= (rows["high"] / rows["speedup"]).reindex(speeds.index).prod()
         verdict = f"{first} and {second} are too close to call" if is_close else f"{first} is fastest"
         margin = "" if is_close else f": {factor(lead)} the speed of {second}"
-        sentences.append(f"In {group}, {verdict}{margin}, over the {counted(models, 'model')} that all ran.")
+        sentences.append(
+            f"In {group}, {verdict}{margin}, over the {counted(models, 'model')} that every backend ran."
+        )
     return " ".join(sentences)
 
 
@@ -120,7 +122,7 @@ def _geomean_sentences(table: pd.DataFrame, left_out: dict[tuple[str, str], list
         speeds = [f"{speed} ({over(row)})" for speed, row in zip(speeds, ranked, strict=True)]
         alike = listed((f"{row.backend} {factor(row.common_speedup)}" for row in ranked), 10)
         common = counted(ranked[0].common_models, "model")
-        ending = f"On the {common} that all ran: {alike}." if ranked[0].common_models else UNLIKE
+        ending = f"On the {common} that every backend ran: {alike}." if ranked[0].common_models else UNLIKE
         sentences.append(f"In {test}, {listed(speeds, 10)}. {ending}")
     return sentences
 

@@ -13,7 +13,7 @@ from workbench.model.units import counted, duration, listed, nearest
 from workbench.readers import load
 from workbench.readers.traces.benchmarks import benchmark_traces
 from workbench.views.ops.breakdown import slowest_ops
-from workbench.views.ops.traces.steps import step_sentences
+from workbench.views.ops.traces.steps import step_finding
 from workbench.views.view import Need, Tab, View, applies, view
 from workbench.views.xla.style import NS
 
@@ -74,7 +74,7 @@ def benchmark_ops(runs: XlaRuns, *, benchmark: str | None = None, **choice: Any)
     return replace(
         ops,
         title=f"Which ops take the time in {name}?",
-        points=[" ".join(step_sentences(run)), *timed],
+        points=[step_finding(run), *timed],
         notes=[f"From {path}, which holds all the iterations of one repeat.", *run.notes],
     )
 

@@ -5,8 +5,9 @@ from workbench.analysis.traces import ranks as rank_analysis
 from workbench.analysis.traces.steps import is_on_cpu, is_trace
 from workbench.views.ops.traces.kernels import by_module, slowest_kernels, streams
 from workbench.views.ops.traces.ranks import bandwidth, collectives, stragglers
-from workbench.views.ops.traces.steps import next_steps, step_time
+from workbench.views.ops.traces.steps import next_steps, step_finding, step_time
 from workbench.views.ops.traces.tokens import token_cost
+from workbench.views.overview import findings_of
 from workbench.views.view import Tab, applies
 
 __all__ = [
@@ -46,7 +47,9 @@ ADVICE = Tab("Next steps", next_steps, when=is_trace)
 
 def opening_points(run: Selection) -> list[str]:
     """What a trace's overview says first: where the step went, and the straggler if there is one."""
-    points = [each(run).finding for each in (token_cost, step_time) if applies(each, run)]
+    points = findings_of(run, token_cost)
+    if applies(step_time, run):
+        points.append(step_finding(run, whole=bool(run.filters)))
     if applies(stragglers, run) and rank_analysis.straggler(rank_analysis.by_rank(run)) is not None:
         points.append(stragglers(run).finding)
     return points

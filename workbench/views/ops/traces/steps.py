@@ -80,32 +80,34 @@ def step_time(run: Selection) -> View:
         notes.append(f"The chart has {MOST_STEPS} of the {len(steps):,} steps.")
     return View(
         "Where did the step go?",
-        " ".join(step_sentences(run)),
+        step_finding(run),
         table.reset_index(drop=True),
         lambda: stacked_parts(shown, labels),
         notes,
     )
 
 
-def step_sentences(run: Selection) -> list[str]:
-    """How the step divides, and then what the idle time is laid to."""
+def step_finding(run: Selection, *, whole: bool = True) -> str:
+    """How the step divides, and what the idle time is laid to. An opening has said the `whole` already."""
     device, parts = typical_parts(run)
     total, idle = parts.sum(), parts[list(CAUSES)].sort_values(ascending=False)
-    what = "The step takes" if _is_step(run) and not run.filters else "These ops take"
-    where = (
-        f" on {device_name(run, device)}, and no longer on the others"
-        if run.table("device_ops")["device"].nunique() > 1
-        else ""
-    )
+    what = "what passes the filters" if run.filters else f"the {run.window.noun or 'recording'}"
+    if run.table("device_ops")["device"].nunique() > 1:
+        what = f"on the slowest, {device_name(run, device)}, {what}"
 
     def shares(times: Iterable[tuple[str, float]], form: str) -> str:
         said = (each for each in times if each[1] > WORTH_SAYING * total)
         return listed(form.format(name, duration(time), percent(time / total)) for name, time in said)
 
     rest = "time between operators" if is_on_cpu(run) else "idle"
-    divided = shares([*parts[list(BUSY)].items(), (rest, idle.sum())], "{} {} ({})")
-    sentences = [f"{what} {duration(total)}{where}{': ' * bool(divided)}{divided}."]
-    if causes := shares(((IDLE_WORDS[cause], time) for cause, time in idle.head(3).items()), "{} ({})"):
+    divided = shares([*parts[list(BUSY)].items(), (rest, idle.sum())], "{2} {0} ({1})")
+    takes = f"takes {duration(total)}{':' * bool(divided)}" if whole or not divided else "is"
+    sentences = [f"{what[0].upper()}{what[1:]} {takes} {divided}".strip() + "."]
+    if (twice := run.ops["kernel_ns"].sum() - parts[list(BUSY)].sum()) > rules.LEAST_SHARE * total:
+        sentences.append(f"Streams overlap, so the kernels add up to {duration(twice)} more than that work.")
+    is_one = idle.iloc[1:].sum() <= WORTH_SAYING * total
+    named = ((IDLE_WORDS[cause], time) for cause, time in idle.head(3).items())
+    if causes := shares(named, "{}" if is_one else "{} ({})"):
         mostly = "mostly " * bool(idle.iloc[3:].sum() > WORTH_SAYING * total)
         sentences.append(f"The {rest if is_on_cpu(run) else 'idle time'} goes {mostly}to {causes}.")
         ops = run.table("device_ops").loc[lambda rows: rows["device"] == device]
@@ -113,7 +115,7 @@ def step_sentences(run: Selection) -> list[str]:
             ran := rules.what_ran(run, rules.python_waits(run, ops))
         ):
             sentences[-1] = f"{sentences[-1][:-1]}; {ran}."
-    return sentences
+    return " ".join(sentences)
 
 
 def _is_step(run: Selection) -> bool:
@@ -156,10 +158,7 @@ def next_steps(run: Selection) -> View:
         finding = f"No advice: none of the usual causes takes {percent(rules.LEAST_SHARE)} of the time."
         return View("What should I try next?", finding)
     first = table.iloc[0]
-    finding = f"{first['action']}. " + (
-        f"That could save up to {duration(first['could_save_ns'])}: {first['evidence']}."
-        if first["could_save_ns"] > 0
-        else f"At stake: {first['evidence']}."
-    )
+    saving = "That could save up to" if first["could_save_ns"] > 0 else "That would shorten some of the"
+    finding = f"{first['action']}. {saving} {first['evidence']}."
     notes = ["Savings do not add up: a faster device may wait longer for the host."] * (len(table) > 1)
     return View("What should I try next?", finding, table, notes=notes)
