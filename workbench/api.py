@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from workbench import store as stores
 from workbench.analysis import compare as engine
 from workbench.analysis.compare import result as comparisons
 from workbench.analysis.compare.series import sides_in_order
@@ -17,14 +16,14 @@ from workbench.analysis.gate.regression import Options
 from workbench.analysis.gate.rules import parse_rules
 from workbench.analysis.gate.sides import baseline_for, new_runs
 from workbench.analysis.history import findings, narrow
-from workbench.analysis.history.baseline import continuing
-from workbench.analysis.history.tracking import followed, in_order, tracked_together, upgraded, values_of
+from workbench.analysis.history.recording import Recorded, add_to_store
+from workbench.analysis.history.tracking import in_order, tracked_together
 from workbench.analysis.runs import Runs, as_runs
 from workbench.analysis.selection import as_compared
 from workbench.analysis.window import check_window
 from workbench.analysis.xla.results import filter_runs
 from workbench.files import PathLike
-from workbench.model import PROBLEMS, Note, Run, as_list, with_code
+from workbench.model import Run, as_list
 from workbench.model.errors import WorkbenchError
 from workbench.model.kinds import kind_of, newest_results
 from workbench.model.metrics import Thresholds, Tuning
@@ -213,20 +212,6 @@ def check(
     return result
 
 
-@dataclass(frozen=True)
-class Recorded:
-    """What became of the runs given to `record`: added, in the store already, or without a measurement."""
-
-    new: list[Run]
-    known: list[Run]
-    empty: list[Run]
-
-    @property
-    def problems(self) -> list[Note]:
-        runs = (*self.new, *self.known, *self.empty)
-        return list(dict.fromkeys(note for run in runs for note in with_code(run.notes, *PROBLEMS)))
-
-
 def record(
     runs: Runs,
     store: PathLike,
@@ -262,35 +247,11 @@ def record(
             f"The input names {len(commits)} commits of its own. Leave out --commit and --time."
         )
     every = tracked_together(found, benchmark=benchmark, selection=selection, **facts)
-    past: list[Run] = []
-    if stores.is_store(folder) and any("ops" in run.tables or "host_digest" in run.meta for run in every):
-        stored = stores.load_runs(folder)
-        past = list(map(upgraded, stored))
-        stores.keep_derived(
-            folder,
-            [new for old, new in zip(stored, past, strict=True) if new is not old and "ops" in new.tables],
-        )
-    if machine:
-        every = [replace(run, meta=run.meta | {"host_digest": ""}) for run in every]
-    past = followed(past)
-    every = every if benchmark else continuing(past, every)
-    measured = [run for run in every if len(run.measurements)]
-    done = Recorded([], [], [run for run in every if run.measurements.empty])
-    if not measured:
+    done = add_to_store(folder, every, by_machine=bool(machine), by_name=bool(benchmark))
+    if not (done.new or done.known):
         names = listed(each.name if isinstance(each, Run) else each for each in given)
         raise WorkbenchError(f"{names}: no measurement to record. {' '.join(done.problems)}".strip())
-    # What an earlier release recorded has another ID, though it is the same run.
-    held = {_identity(run) for run in past if "ops" in run.tables}
-    done.known.extend(run for run in measured if _identity(run) in held)
-    measured = [run for run in measured if run not in done.known]
-    for run, is_new in zip(measured, stores.record(folder, measured), strict=True):
-        (done.new if is_new else done.known).append(run)
     return done
-
-
-def _identity(run: Run) -> tuple:
-    facts = (run.meta.get(key) for key in ("commit", "time", "machine", "workload"))
-    return *facts, values_of(run)
 
 
 class History(findings.History):

@@ -96,9 +96,7 @@ def record(store: PathLike, runs: Sequence[Run]) -> list[bool]:
 
 
 def keep_derived(store: PathLike, runs: Sequence[Run]) -> None:
-    """Keep what today's code derived from stored runs, so that it is not derived each time. Their
-    files stay.
-    """
+    """Keep what today's code derived from stored runs, beside their files, to derive it only once."""
     folder = _check(Path(store).expanduser())
     for run in runs:
         rows = _rows(run, run.meta["id"], run.meta["recorded_at"], run.meta["position"])

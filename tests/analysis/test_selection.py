@@ -20,7 +20,7 @@ def test_the_cold_pass_is_set_aside(tmp_path):
     run = run_of(tmp_path, *cold, *warm[0], *warm[1], *warm[2])
 
     assert kernels(wb.select(run)) == [20, 21]
-    assert wb.select(run).meta["window"] == "the median of 3 warm passes, after 1 cold pass (IDs 8 to 9)"
+    assert wb.select(run).meta["window"] == "the median of 3 warm passes (IDs 8 to 9), after 1 cold pass"
     assert time_by_pass(selected(run))["kernel_ns"].tolist() == [181, 21, 61, 41]
     assert len(wb.select(run, "all").ops) == 8
 

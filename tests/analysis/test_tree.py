@@ -141,6 +141,50 @@ def test_like_layers_fold_and_an_unlike_one_stands_out():
     assert len(views.by_scope(model(6), unfold=True).table) == 3 + 6 * 3
 
 
+def test_the_last_layer_ends_with_its_module_though_the_head_looks_like_more_of_it(shared):
+    tree = wb.tree(shared / "traces/vllm_ten_decode_steps.json.gz")
+
+    assert tree["parent"][tree["name"] == "LogitsProcessor"].tolist() == ["decode"]
+    assert tree["parent"][tree["name"] == "layer"].value_counts().tolist() == [64]
+
+
+def test_an_op_that_only_falls_in_another_inferred_block_moves_no_time(shared):
+    comparison = wb.compare(*(shared / f"ops/resnet50_2023/ResNet50-ops-{n}fps.csv" for n in (1212, 1402)))
+    tree, ops = comparison.tree, comparison.table
+    blocks = tree["delta"][tree["name"] == "block"]
+
+    assert adds_up(tree) and blocks.clip(lower=0).sum() <= ops["delta"].clip(lower=0).sum()
+
+
+@pytest.mark.parametrize("layers", [3, 6])
+def test_an_added_inferred_layer_is_still_one_added_scope(layers):
+    before, after = (run_of(op("Embeddings"), *one_pass() * count) for count in (layers, layers + 1))
+    tree = wb.compare(before, after).tree
+
+    assert tree["verdict"][tree["name"] == "layer"].value_counts().to_dict() == {
+        "unchanged": layers,
+        "added": 1,
+    }
+
+
+def test_of_two_like_gains_that_a_loss_offsets_neither_is_the_change():
+    def net(**times):
+        return run_of(*(op(name, ns, module=f"Net_0 / {name}_0") for name, ns in times.items()))
+
+    opening = changes.overview(
+        wb.compare(net(Norm=4e5, Attn=4e5, MLP=4e5), net(Norm=2e5, Attn=2.1e5, MLP=6e5))
+    )
+
+    assert opening.points[0].startswith("Net_0: -190.0 µs, 100% of the change")
+
+
+def test_a_scope_without_a_name_says_what_it_holds():
+    block = [op("Conv2d", 5000.0), op("Halo", 100.0), op("Unary", 200.0)]
+    view = views.by_scope(run_of(op("Tilize"), *block * 4, op("Matmul")))
+
+    assert view.finding.startswith("loop (Conv2d etc.) / block ×4 (Conv2d etc.) takes 21.2 µs")
+
+
 def test_folded_stacks_add_up(cli, known, tmp_path):
     assert cli("export", known / "torch/generate_exact.json.gz", "-o", tmp_path / "t.folded")[0] == 0
     lines = [line.rpartition(" ") for line in (tmp_path / "t.folded").read_text().splitlines()]

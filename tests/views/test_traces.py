@@ -146,18 +146,9 @@ def test_even_ranks_have_no_straggler(tmp_path):
     assert len(traces.opening_points(wb.select(run))) == 1
 
 
-def test_a_trace_has_a_whole_page_and_no_word_for_tenstorrent(tmp_path):
-    run = job(tmp_path, training(ranks=2, layers=2))
-    sections = list(views.ops.PAGE.views(run))
-    shown = [each for each in sections if isinstance(each, wb.View)]
-    assert {"Where did the step go?", "Which rank straggles?", "When does each kernel run?"} <= {
-        v.title for v in shown
-    }
-    assert all(each.chart is None or each.chart.to_dict() for each in shown)
-    text = " ".join(map(str, [*sections, *(note for each in shown for note in each.notes)])).lower()
-    assert not [
-        word for word in ("tenstorrent", "tracy", "l1", "fidelity", "dispatch", "core count") if word in text
-    ]
+def test_a_job_of_ranks_is_not_said_to_merge_its_ops_as_a_mesh_does(tmp_path):
+    opening = views.ops.overview(job(tmp_path, training(ranks=2, layers=2)))
+    assert opening.facts["Devices"] == "0-1; each step is that of the one with most kernel time"
 
 
 def test_the_comparison_names_the_part_of_the_step_that_changed(tmp_path):

@@ -25,8 +25,7 @@ LINK_FIGURES = ["link_bytes", "link_gb_s", "link_pct"]
 
 @once_per_window
 def bounds(run: Selection) -> pd.DataFrame:
-    """A row per op, under its index in the run's ops: its work, its rates, `least_ns` and the `limit` that
-    sets it.
+    """A row per op, under its index in the run's ops: its work, rates, `least_ns` and its `limit`.
 
     `least_ns` has the whole device. `flops_pct` has the peak of the cores that the op used. An op whose
     time disproves its counts is `beaten`, and has none of these.

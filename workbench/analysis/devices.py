@@ -58,9 +58,7 @@ def merged(ops: pd.DataFrame) -> pd.DataFrame:
 
 
 def _of_slowest_rank(ops: pd.DataFrame) -> pd.DataFrame:
-    """Ranks wait for each other only in collectives, so each op's slowest would add up to a time that none
-    had.
-    """
+    """Ranks wait for each other only in collectives, so no rank had the sum of each op's slowest."""
     step, device = ops["loop"].fillna(-1), ops["device"].fillna(-1)
     times = pd.DataFrame(
         {"all": ops["kernel_ns"], "own": ops["kernel_ns"].mask(ops["category"] == COLLECTIVE)}

@@ -86,9 +86,7 @@ def _cold_passes(run: Selection) -> pd.Index:
 
 
 def _compiled(run: Selection, ops: pd.DataFrame, gaps: pd.DataFrame) -> pd.Series:
-    """The share of each pass's gaps that are compilation. A log does not see the host, so there any
-    stall is.
-    """
+    """The share of each pass's gaps that are compilation. In a log, blind to the host, any stall is."""
     compiled = (gaps["cause"] == COMPILATION) | (gaps["stall"] & (not kind_of(run).sees_host))
     return compiled.where(gaps["gap_ns"].notna()).astype("float64").groupby(ops["repeat"]).mean().fillna(0)
 

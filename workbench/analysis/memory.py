@@ -52,9 +52,7 @@ def bytes_at_peak(run: Selection) -> tuple[np.ndarray, float]:
 
 
 def kept(run: Selection) -> tuple[float, np.ndarray] | None:
-    """By how many bytes each pass ends higher than the one before, and each node's part, if every
-    one does.
-    """
+    """If every pass ends higher than the one before: by how many bytes, and each node's part."""
     events = in_window(run)
     events = events[events["device"] == peak(run)["device"]]
     lasts = events.reset_index().groupby("repeat").last()

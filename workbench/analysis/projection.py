@@ -10,6 +10,7 @@ from workbench.analysis.bounds import bounds
 from workbench.analysis.latency import latency, op_latencies
 from workbench.analysis.selection import Selection, select
 from workbench.model.errors import NothingToShow, WorkbenchError
+from workbench.model.kinds import kind_of
 
 MOST = 10**9
 TIMES = ["kernel_ns", "latency_ns", "least_ns"]
@@ -83,11 +84,9 @@ def refuse_unless_known(run: Selection, *, scales: bool) -> None:
     )
     if scales and is_more:
         raise NothingToShow(
-            "This pass is more than one layer, with an embedding, a sampler or attention that "
-            "recurs, and its "
-            "layers are not known. Name one's first and last op with --layer-ids FIRST-LAST, or put "
-            "a signpost "
-            "'layer' around it."
+            "This pass is more than one layer, with an embedding, a sampler or attention that recurs, and "
+            "its layers are not known. Name one's first and last op with --layer-ids FIRST-LAST, or put a "
+            f"{kind_of(run).marker} 'layer' around it."
         )
 
 

@@ -51,9 +51,7 @@ class Samples:
     rows: pd.DataFrame
 
     def levels(self) -> pd.Series:
-        """Where a run counts once, as among repeats or in a history, it counts as the median of its
-        samples.
-        """
+        """Where a run counts once, as among repeats or in a history, it counts by its median."""
         return self.rows.groupby(["key", "run"])["value"].median()
 
 

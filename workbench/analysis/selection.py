@@ -66,9 +66,7 @@ class Selection(Run):
         return _narrowed(window, self.filters, self.merge_devices)
 
     def every_pass(self) -> tuple["Selection", list[int]]:
-        """The warm passes of all phases of the whole run, and the `repeat` at which each phase's begin and
-        end.
-        """
+        """The warm passes of all phases of the whole run, and the `repeat`s that bound each phase."""
         capture = self.window.capture
         scopes = capture.phases
         firsts = np.cumsum([0, *(phase.passes.count if phase.passes else 1 for phase in scopes.found)])

@@ -66,8 +66,7 @@ def nodes_of(run: Selection) -> tuple[Tree, np.ndarray]:
 
 
 def folded(table: pd.DataFrame, value: str, unfold: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
-    """A tree's table with like siblings as one row, which has their sums, their `count` and the range of
-    `value`.
+    """A tree's table with like siblings as one row: their sums, `count` and the range of `value`.
 
     Siblings are alike if they have one name and are a layer or hold other scopes. One that is unlike its
     fellows, in that `value` or in a verdict that few have, keeps its own row. Also gives the row that each

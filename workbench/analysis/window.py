@@ -15,6 +15,7 @@ from workbench.analysis.scopes.passes import EVIDENCE, ON_REQUEST, Evidence
 from workbench.analysis.scopes.tree import Tree, tree_of
 from workbench.model import Run
 from workbench.model.errors import NothingToShow, WorkbenchError
+from workbench.model.kinds import kind_of
 from workbench.model.schemas import SCHEMAS, conformed
 from workbench.model.units import counted, listed, nearest
 from workbench.readers.op_names import classified
@@ -94,9 +95,7 @@ class Capture:
         return self.scopes([] if self.run.meta.get("derived") == "stacked" else EVIDENCE)
 
     def scopes(self, evidence: list[Evidence], places: np.ndarray | None = None) -> Scopes:
-        """Those of all ops, or of the ones that were cut out by hand, which signposts then part no
-        further.
-        """
+        """Those of all ops, or of the ones cut out by hand, which signposts part no further."""
         ops, mesh, declared = self.given, self.mesh, self.declared
         if places is not None:
             ops = ops.take(places)
@@ -144,6 +143,8 @@ class Window:
         """The typical pass with its IDs, or `every_pass`, as a comparison takes them."""
         phases, phase = self.phases, self.phase
         words, left_out = self.cut_to or "every op", []
+        ids = self.capture.given["id"].array.take(self.places[self.repeat == self.typical]).to_numpy("int64")
+        span = f" (IDs {ids.min()} to {ids.max()})" if len(ids) and not every_pass else ""
         if phases and phase:
             rest = [each for each in phases.found if each is not phase]
             nouns = {name: noun for name, _, noun in ONE_OFFS.values()}
@@ -158,10 +159,14 @@ class Window:
                 words = "the ops between the signposts 'start' and 'stop'"
             elif rest and not phase.passes:
                 words = "the model's ops"
-            if phase.passes and self.repeats:
-                words = phase.passes.described(every=every_pass) + f", in {words}" * (words != "every op")
-        ids = self.capture.given["id"].array.take(self.places[self.repeat == self.typical]).to_numpy("int64")
-        words += f" (IDs {ids.min()} to {ids.max()})" if len(ids) and not every_pass else ""
+        if phase and phase.passes and self.repeats:
+            cold = f", after {counted(phase.passes.cold, 'cold pass', 'cold passes')}" * bool(
+                phase.passes.cold
+            )
+            within = f", in {words}" * (words != "every op")
+            words = phase.passes.described(every=every_pass) + span + cold + within
+        else:
+            words += span
         return words + (f", without {listed(left_out)}" if left_out else "")
 
     @cached_property
@@ -205,11 +210,9 @@ class Window:
         else:
             return ""
         return (
-            f"A block of {counted(int(size), 'op')} repeats {count:,} times, and nothing says whether "
-            "its copies "
-            f"are layers or passes. They are taken as {taken}. A signpost 'layer' or 'pass' before "
-            "each would "
-            "decide, as would the window 'all' or 'passes'."
+            f"A block of {counted(int(size), 'op')} repeats {count:,} times, and nothing says whether its "
+            f"copies are layers or passes. They are taken as {taken}. A {kind_of(self.capture.run).marker} "
+            "'layer' or 'pass' for each would decide, as would the window 'all' or 'passes'."
         )
 
     @cached_property

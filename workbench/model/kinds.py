@@ -26,6 +26,8 @@ class Kind:
     noun: str
     # Whether it saw the host too, and so knows the ops by name. A device log only numbers them.
     sees_host: bool = True
+    # What a user marks a part of the model with.
+    marker: str = field(default="signpost", compare=False)
 
     @property
     def has_ops(self) -> bool:
@@ -52,7 +54,7 @@ SUITE = Kind("ttrt suite", "ops", "tests", "suite", "op")
 def kind_of(run: "Run") -> Kind:
     """The run's kind. One that is not listed works as an ops report if it has ops, else as benchmarks."""
     if "profiler" in run.meta and run.kind == "ops":
-        return replace(KINDS["ops"], label="PyTorch trace")
+        return replace(KINDS["ops"], label="PyTorch trace", marker="record_function range")
     if run.kind in KINDS:
         return KINDS[run.kind]
     return replace(KINDS["ops" if "ops" in run.tables else "measurements"], label=run.kind)

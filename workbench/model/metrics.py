@@ -1,6 +1,4 @@
-"""What is measured: a metric's unit, how it adds up, which way is better, and the least change that
-counts.
-"""
+"""A metric: its unit, how it adds up, which way is better, and the least change that counts."""
 
 import math
 import re
@@ -127,9 +125,7 @@ class Tuning:
         )
 
     def applied(self, metric: Metric, *names: str) -> Metric:
-        """The metric of the benchmark, model or phase of these `names`. Of the patterns that fit,
-        the last.
-        """
+        """The metric of the benchmark, model or phase of these `names`. The last fitting pattern wins."""
         if not (self.threshold or self.better):
             return metric
         own = [name.casefold() for name in (*names, metric.name, metric.name.removesuffix("_ns")) if name]

@@ -296,5 +296,5 @@ def _chip(ops: dict[str, Any], named: str | None, notes: list[str]) -> Meta:
     is_usual = usual and abs(measured * 1000 / usual.clock_mhz - 1) < 0.003
     meta["clock_mhz"] = usual.clock_mhz if usual and is_usual else round(measured * 1000)
     if "arch" not in meta:
-        notes.append(f"No known chip runs at {meta['clock_mhz']} MHz. Name the chip with --arch.")
+        notes.append(f"No known chip runs at {meta['clock_mhz']} MHz.")
     return meta

@@ -107,9 +107,7 @@ def _markers(words: np.ndarray) -> list[np.ndarray]:
 
 
 def _around(text: str, marks: np.ndarray, opens: Preference) -> Loop | None:
-    """The loop that has a copy around these marks, if they differ from it in no more than a quarter of its
-    codes.
-    """
+    """The loop with a copy around these marks, if they differ from it in at most a quarter."""
     edges = [0, *marks.tolist(), len(text)]
     pieces = [text[start:end] for start, end in pairwise(edges)]
     counts = Counter(pieces[1:-1])
@@ -151,9 +149,7 @@ def _around(text: str, marks: np.ndarray, opens: Preference) -> Loop | None:
 
 
 def _followed(block: str, text: str) -> tuple[np.ndarray, np.ndarray]:
-    """For each beginning of the block, the empty one first: its score against the text, and the
-    text's share.
-    """
+    """For each prefix of the block, the empty one first: its score, and its share of the text."""
     steps = np.arange(len(block) + 1)
     if text.startswith(block):
         return steps, steps

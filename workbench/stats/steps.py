@@ -122,8 +122,7 @@ class Change:
 
 
 def find_steps(values: Iterable[float]) -> list[int]:
-    """A list with the 0-based index of the first point of each new level, in `values` that are oldest
-    first.
+    """A list of the 0-based index at which each new level starts, in `values` that are oldest first.
 
     Missing values are passed over. A level lasts at least four points and differs from the last by 1% or
     more, so a spike is no step, and fewer than eight points have none.

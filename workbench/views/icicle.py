@@ -45,9 +45,7 @@ def listing(lines: pd.Series, weights: pd.Series) -> str:
 
 
 def icicle(rows: pd.DataFrame, width: pd.Series, colours: Mapping[str, str]) -> "alt.LayerChart":
-    """The `rows` of a folded tree, each with its `size` as text, its `kind`, and the `ops` to list on a
-    click.
-    """
+    """The `rows` of a folded tree, each with its `size` as text, its `kind` and its `ops` to list."""
     tree, own = as_tree(rows), np.nan_to_num(width.to_numpy()).clip(0)
     # A parent is at least as wide as its children together.
     for node in range(len(rows) - 1, -1, -1):

@@ -3,6 +3,7 @@
 from workbench.analysis.latency import phase_table, set_aside
 from workbench.analysis.scopes import MEASURED
 from workbench.analysis.selection import Selection, selected
+from workbench.model.kinds import kind_of
 from workbench.model.units import counted, listed
 from workbench.views import charts
 from workbench.views.view import Need, Tab, View, applies, view
@@ -15,7 +16,7 @@ ROLE_COLOURS = {
 }
 SEVERAL = Need(
     lambda run: len(run.window.capture.phases.found) > 1,
-    "The run is one phase. Signposts such as 'prefill' and 'decode', or traces, would part it.",
+    lambda run: f"The run is one phase. A {kind_of(run).marker} such as 'prefill' or 'decode' would part it.",
 )
 
 

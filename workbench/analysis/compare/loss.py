@@ -15,8 +15,7 @@ OP_CAUTION, LEAST_OP_NOISE = 1.4, np.log(1.04)
 
 
 def caution(count: int) -> float:
-    """How many times its noise a change must be, where `count` models, phases or benchmarks are judged at
-    once.
+    """How many times its noise a change must be, where `count` things are judged at once.
 
     Of many, one strays past its own noise on most nights.
     """

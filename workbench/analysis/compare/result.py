@@ -231,8 +231,7 @@ class Comparison:
 
     @cached_property
     def tree(self) -> pd.DataFrame:
-        """A row per scope of either side: `path`, `parent`, `name`, and the figures and verdict as in
-        `table`.
+        """A row per scope of either side: `path`, `parent`, `name`, and the figures as in `table`.
 
         A scope's children add up to it. With the metric `memory` the figures are the bytes at the peak.
         """

@@ -37,9 +37,7 @@ NEARLY_ALL = 0.75
 
 @dataclass(frozen=True, eq=False)
 class Joined:
-    """One `tree` for both sides, and for each side the node of each of its own nodes, and of each of its
-    items.
-    """
+    """One `tree` for both sides, with the place in it of each side's own `nodes` and of its items."""
 
     tree: Tree
     nodes: tuple[np.ndarray, np.ndarray]
@@ -113,9 +111,7 @@ class Joined:
         return self._with_rest(table, name, *rest) if len(table) > 1 and rest.abs().max() >= 1 else table
 
     def of_bytes(self, threshold: float) -> pd.DataFrame:
-        """What each node holds at the peak. Bytes have no noise, so all that passes the threshold is a
-        change.
-        """
+        """What each node holds at the peak. Bytes have no noise, so only the threshold counts."""
         tree, sums, before = self.tree, [], []
         for side, nodes in zip(self.sides, self.nodes, strict=True):
             held, earlier = memory.bytes_at_peak(selected(side.runs[0]))
@@ -159,9 +155,7 @@ class Joined:
 
 
 class _Half:
-    """One side's tree, the leaves of its ops that the other side has too, and its nodes' places in the joined
-    one.
-    """
+    """One side's tree, the leaves of its matched ops, and its nodes' places in the joined tree."""
 
     def __init__(self, tree: Tree, leaf: np.ndarray, matched: np.ndarray) -> None:
         self.tree, self.matched, self.joined = tree, matched, np.zeros(len(tree.nodes), "int64")

@@ -28,9 +28,7 @@ COLUMNS += ["ratio", "low", "high", "changed", "baseline_id", "candidate_id"]
 
 
 def check_ops(comparison: Comparison, name: str, care: float, *, known_slower: bool = False) -> Outcome:
-    """A phase fails if its total is slower, or its ops lost more than the budget. A failure names
-    the scope.
-    """
+    """A phase fails if its total is slower, or its ops lost more than the budget."""
     outcome = _of_ops(comparison, name, care, known_slower)
     if outcome.status == "fail" and (where := culprit(comparison, slower=True)):
         return replace(outcome, message=f"{outcome.message} {where}")
@@ -242,9 +240,7 @@ def slow_repeats(comparison: Comparison, name: str) -> Iterator[Outcome]:
 def _unless_doubtful(
     check: str, name: str, total: Total, evidence: Evidence, movement: str, *, quiet: bool = False
 ) -> Outcome:
-    """A pass, or a warning where it may be worse. A `quiet` metric is too noisy to warn of what is
-    unclear.
-    """
+    """A pass, or a warning where it may be worse. A `quiet` metric is too noisy for a mere doubt."""
     is_far = total.ratio > 0 and np.log(total.ratio) > WORTH_A_WARNING * evidence.threshold[0]
     if total.verdict == SLOWER or (total.verdict == INCONCLUSIVE and is_far and not quiet):
         return replace(perhaps_slower(name, movement), check=check)

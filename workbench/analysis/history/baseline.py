@@ -108,9 +108,7 @@ def recent_level(
 
 
 def continuing(history: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    """Tracked runs under the names of the series that they continue, where those were named
-    otherwise then.
-    """
+    """Tracked runs under the names of the series that they continue, where those differ."""
     models = {workload_of(run): run for run in history if "ops" in run.tables and is_model(as_recorded(run))}
     by_file = {benchmark_name(run.name, numbers=True): name for name, run in models.items()}
     new = {workload_of(run): run for run in runs if is_model(as_recorded(run)) and len(run.measurements)}

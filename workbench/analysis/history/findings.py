@@ -249,9 +249,7 @@ class History(RunSet):
         )
 
     def _is_no_news(self, series: BenchmarkSeries, shift: Shift) -> bool:
-        """Whether this is under a threshold that the user set, or only repeats a step of the model's kernel
-        time.
-        """
+        """Whether this is under the user's threshold, or only repeats a step of the kernel time."""
         run = series.runs[shift.start]
         if self.tuning.threshold and abs(shift.size) < np.log1p(
             self.tuning.applied(replace(series.measure, threshold=0), series.benchmark).threshold

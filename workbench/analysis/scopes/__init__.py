@@ -83,9 +83,7 @@ class Scopes:
         return found
 
     def bare_loop(self, phase: Phase) -> Loop | None:
-        """The loop that is all of a phase's work, where neither the file nor its ops say what the
-        copies are.
-        """
+        """The loop that is all of a phase's work, where nothing says what its copies are."""
         if phase.passes or phase.is_named or phase.is_marked or phase.role != MEASURED:
             return None
         return bare_loop(self.launches.at(phase.places))

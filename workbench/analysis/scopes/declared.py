@@ -11,9 +11,9 @@ import pandas as pd
 
 from workbench.analysis.scopes import regions
 from workbench.model import Run
-from workbench.model.schemas import MODULE, NO_SCOPE, REGION, SCOPES, SEPARATOR, conformed
+from workbench.model.schemas import NO_SCOPE, REGION, SCOPES, conformed
 from workbench.readers.op_names import located
-from workbench.readers.traces.scopes import of_paths
+from workbench.readers.traces.scopes import of_paths, paths
 
 # The words by which a user says what a region is. They count only as whole words.
 LAYER_WORDS = {"layer", "layers", "block", "bottleneck"}
@@ -97,11 +97,7 @@ class Declared:
     @cached_property
     def paths(self) -> list[str]:
         """Of each scope, the path of the regions around it and itself."""
-        paths = [""] * len(self.names)
-        for own, parent in enumerate(self.parents[:-1]):
-            name = self.names[own] * (self.kinds[own] != MODULE)
-            paths[own] = SEPARATOR.join(filter(None, (paths[parent], name)))
-        return [path or regions.OUTSIDE for path in paths]
+        return [path or regions.OUTSIDE for path in paths(self.table, of_modules=False)]
 
     def around(self, wanted: np.ndarray, *, outermost: bool = False) -> np.ndarray:
         """For each scope, the innermost or the outermost wanted one among itself and those around it."""

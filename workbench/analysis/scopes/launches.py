@@ -31,9 +31,7 @@ VOLUMES = {tensor: [f"{tensor}_{axis}" for axis in "wzyx"] for tensor in ("in0",
 
 @dataclass(frozen=True)
 class Launches:
-    """An array for each fact, with an entry per device op. Equal `name`s, `shape`s or `code`s are
-    equal ops.
-    """
+    """An array for each fact, with an entry per device op. Equal codes stand for equal ops."""
 
     place: np.ndarray
     name: np.ndarray

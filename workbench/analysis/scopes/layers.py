@@ -103,9 +103,7 @@ def _with_unlike_firsts(ops: Launches, loop: Loop) -> Loop:
 
 
 def _is_most(ops: Launches, inside: np.ndarray) -> bool:
-    """Whether these ops hold most of the attention, and most kinds of heavy op: a head in pieces is
-    one kind.
-    """
+    """Whether these ops hold most of the attention, and most kinds of heavy op: a split head is one."""
     heavy = (ops.heavy | ops.attends) & ~ops.is_backward & ~ops.embeds
     own, rest = (set(np.unique(ops.shape[heavy & where]).tolist()) for where in (inside, ~inside))
     return (

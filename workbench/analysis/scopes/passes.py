@@ -195,9 +195,7 @@ def bare_loop(ops: Launches) -> Loop | None:
 
 
 def _candidates(ops: Launches, is_exact: bool) -> Iterator[Candidate]:
-    """Loops of the ops that compute, since a cold pass also prepares weights. Shapes may grow with
-    each pass.
-    """
+    """Loops of the ops that compute, since a cold pass also prepares weights. Shapes may grow."""
     pause = np.where(ops.gap_ns > PAUSE_NS, ops.gap_ns, 0) + (np.diff(ops.scope, prepend=NO_SCOPE) != 0)
     skeletons = {int(each.sum()): each for each in (ops.computes, ops.heavy) if each.sum() > 1}
     for places in map(np.flatnonzero, skeletons.values() if ops.computes.any() else [~ops.computes]):
@@ -218,9 +216,7 @@ def _candidates(ops: Launches, is_exact: bool) -> Iterator[Candidate]:
 
 
 def _widened(ops: Launches, codes: np.ndarray, loop: Loop) -> Loop | None:
-    """The copies with the other ops that come around them each time. None if more lies between than
-    in them.
-    """
+    """The copies with the ops that come around them each time. None if more lies between than within."""
     starts, ends = loop.starts, loop.ends
     if ends[-1] - starts[0] > 2 * (ends - starts).sum() and loop.holding(ops.heavy).sum() < ops.heavy.sum():
         return None

@@ -49,10 +49,8 @@ class Passes:
         """The typical pass among them, or `every` one."""
         found = counted(self.count, self.noun, f"{self.noun}es" * self.noun.endswith("s"))
         if self.count == 1:
-            found = f"the {self.noun}"
-        elif not every:
-            found = f"{'one' if self.count == 2 else 'the median'} of {found}"
-        return found + (f", after {counted(self.cold, 'cold pass', 'cold passes')}" if self.cold else "")
+            return f"the {self.noun}"
+        return found if every else f"{'one' if self.count == 2 else 'the median'} of {found}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +111,7 @@ def as_phases(ops: Launches, declared: Declared, found: list[Execution]) -> list
 
 
 def _fed(ops: Launches, each: Execution) -> tuple[int, ...]:
-    """An execution is known by what it is fed: the shapes of its first heavy op, and of the first that
-    multiplies.
-    """
+    """An execution is known by its inputs: the shapes of its first heavy op and first multiplication."""
     heavy = each.places[ops.heavy[each.places]]
     if not len(heavy):
         return tuple(np.unique(ops.name[each.places]).tolist()) if each.noun == REPLAY else ()

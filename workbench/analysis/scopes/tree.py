@@ -172,9 +172,7 @@ def tree_of(scopes: Scopes, places: np.ndarray, layers: np.ndarray, root: str) -
 def _declared(
     built: _Builder, node: int, scopes: Scopes, places: np.ndarray, layers: np.ndarray, phase: str
 ) -> np.ndarray:
-    """The node of each op of one pass. A layer that is no declared scope lies in the one that holds all of
-    it.
-    """
+    """The node of each op of one pass. An inferred layer lies in the scope that holds all of it."""
     declared, ops = scopes.declared, scopes.launches
     is_untied = ops.is_backward[places] & np.isnan(ops.caused_ns[places]) & ~ops.recomputes[places]
     is_untied &= (is_tied := not np.isnan(ops.caused_ns[places]).all())
@@ -186,9 +184,7 @@ def _declared(
         return scope if declared.kinds[scope] == REGION else declared.names[scope]
 
     def is_shown(scope: int) -> bool:
-        """A pass's own scope is its root. A range of one stage would hold the other's ops, which are tied to
-        it.
-        """
+        """A pass's own scope is its root. A range of one stage would hold the other's tied ops too."""
         name = declared.names[scope]
         return (
             declared.kinds[scope] != STEP
@@ -227,9 +223,7 @@ def _declared(
 def _loops(
     built: _Builder, node: int, scopes: Scopes, places: np.ndarray, known: dict[bytes, list[Loop]]
 ) -> np.ndarray:
-    """The node of each of a scope's own ops: a copy in one of its loops, a stretch between these, or
-    itself.
-    """
+    """The node of each of a scope's own ops: a copy in a loop, a stretch between loops, or the scope."""
     names, leaf = scopes.launches.name[places], np.full(len(places), node)
     if (key := names.tobytes()) not in known:
         ops = scopes.launches.at(places)

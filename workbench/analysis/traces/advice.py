@@ -65,9 +65,7 @@ def advice(run: Selection) -> pd.DataFrame:
 
 
 def python_waits(run: Selection, ops: pd.DataFrame) -> pd.DataFrame:
-    """The ops that waited for Python that launches nothing, with that `time_ns`: before the first, or for
-    long.
-    """
+    """The ops that waited for Python that launches nothing, at the step's edge or for long."""
     pieces = run.table("elapsed")
     pieces = pieces[pieces["part"].isin([elapsed.PYTHON, elapsed.UNRECORDED])].groupby("row")["time_ns"].sum()
     time = ops["row"].map(pieces).astype("float64").fillna(0)

@@ -78,8 +78,7 @@ def _calls(one: pd.DataFrame, other: pd.DataFrame) -> pd.Series:
 
 
 def bandwidths(run: Selection) -> pd.DataFrame:
-    """A row per collective of the warm steps whose size is known, with its bandwidths as nccl-tests defines
-    them.
+    """A row per collective of known size in the warm steps, with bandwidths as in nccl-tests.
 
     Its time is the transfer's where all ranks are here, and else holds the wait for the others too.
     """

@@ -1,6 +1,4 @@
-"""The kernels of a graph's replay get their operators and modules from its recording, or from an
-eager pass.
-"""
+"""A replayed graph's kernels get operators and modules from its recording, or from an eager pass."""
 
 from dataclasses import fields, replace
 
@@ -22,9 +20,7 @@ WORK = ["flops", "moved_bytes", "batch", "m", "k", "n"]
 
 
 def recorded(trace: Trace) -> tuple[np.ndarray, Trace | None]:
-    """The correlations of the launches that a graph recorded, and a trace in which those that name a kernel
-    ran.
-    """
+    """The correlations of a graph's recorded launches, and a trace in which the named kernels ran."""
     calls = trace.events.of(CALL)
     begun, ended = (
         np.sort(calls.start[trace.named(calls, f"Stream{edge}Capture")]) for edge in ("Begin", "End")

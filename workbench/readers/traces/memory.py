@@ -9,8 +9,7 @@ from workbench.readers.traces.scopes import Scopes
 
 
 def memory_table(trace: Trace, work: Work, scopes: Scopes, ops: pd.DataFrame) -> pd.DataFrame:
-    """A row per allocation or release on the devices that did the work, in order. A GPU's host is not among
-    them.
+    """A row per allocation or release on the devices that did the work, and not on their host.
 
     `row` is the op that it lies in or leads up to, and `scope` where it was made. `freed_ns`
     is when an allocation was released.

@@ -10,8 +10,14 @@ from workbench.model.errors import NothingToShow
 from workbench.model.units import counted, duration, listed
 from workbench.views import charts
 from workbench.views.charts import VERDICT_COLOURS, alt
-from workbench.views.compare.common import OF_OPS, compared, figure_columns, from_to, verdict_counts
-from workbench.views.compare.traces import TRACES
+from workbench.views.compare.common import (
+    OF_OPS,
+    compared,
+    figure_columns,
+    from_to,
+    marker_of,
+    verdict_counts,
+)
 from workbench.views.view import View, view
 
 MOST_GROUPS = 12
@@ -123,8 +129,9 @@ def rollup(comparison: Comparison, *, by: str = "family") -> View:
     """
     sums, noun = comparison.rollup(by), "op type" if by == "family" else by
     if by == "region" and len(sums) < 2:
-        marks = "record_function" if TRACES.holds(comparison) else "tracy.signpost"
-        raise NothingToShow(f"The runs have no regions. Mark them with {marks} to see the change in each.")
+        raise NothingToShow(
+            f"The runs have no regions. Add {marker_of(comparison)}s to see the change in each."
+        )
     top = sums.iloc[0]
     groups = counted(len(sums), noun, "categories" if by == "category" else "")
     finding = f"{top[by]} moved most: {from_to(top)}. Of {groups}: {verdict_counts(sums['verdict'])}."

@@ -54,6 +54,10 @@ def compared(given: object) -> Comparison:
     return given
 
 
+def marker_of(comparison: Comparison) -> str:
+    return kind_of(comparison.candidate.runs[0]).marker
+
+
 def from_to(row: pd.Series, *, share: bool = False) -> str:
     """`9.36 ms → 3.47 ms (-5.89 ms)`, with `share` also `-63%`."""
     size = duration(row["delta"], signed=True) + (f", {change(row['ratio'])}" if share else "")

@@ -9,7 +9,7 @@ from workbench.analysis.compare.result import Comparison
 from workbench.analysis.compare.sides import Side
 from workbench.analysis.compare.verdicts import FASTER, SLOWER
 from workbench.analysis.selection import selected
-from workbench.analysis.traces.steps import of_longest_device
+from workbench.analysis.traces.steps import of_longest_device, typical_parts
 from workbench.model.metrics import HOST_THRESHOLD
 from workbench.model.units import counted, duration, moved
 from workbench.readers.traces.elapsed import BUSY, COMPUTING, PARTS
@@ -37,15 +37,20 @@ UNLIKE = Need(
 )
 
 
-def _samples(side: Side) -> pd.DataFrame:
-    """The parts of each step of one run, or of each run's median step."""
-    steps = [of_longest_device(selected(run))[list(PARTS)] for run in side.runs]
-    return steps[0] if len(steps) == 1 else pd.DataFrame([each.median() for each in steps])
+def _typical(side: Side) -> pd.DataFrame:
+    """The parts of each run's typical step, as its own profile has them."""
+    return pd.DataFrame([typical_parts(selected(run))[1] for run in side.runs]).astype("float64")
 
 
 def _changes(comparison: Comparison) -> pd.DataFrame:
-    before, after = _samples(comparison.baseline), _samples(comparison.candidate)
-    table = pd.DataFrame({"baseline_ns": before.median(), "candidate_ns": after.median()}).fillna(0.0)
+    sides = comparison.baseline, comparison.candidate
+    table = pd.DataFrame(
+        {f"{name}_ns": _typical(side).median() for name, side in zip(SIDES, sides, strict=True)}
+    )
+    before, after = (
+        _typical(side) if side.runs[1:] else of_longest_device(selected(side.runs[0]))[list(PARTS)]
+        for side in sides
+    )
     is_apart = (before.min() > after.max()) | (after.min() > before.max())
     return table.assign(
         delta_ns=table["candidate_ns"] - table["baseline_ns"],
@@ -78,7 +83,7 @@ def _sentence(part: str, row: pd.Series) -> str:
 
 @view(compared, TRACES)
 def step_parts(comparison: Comparison) -> View:
-    """For traces: compute, exposed collectives, copies and each cause of idle time, as medians.
+    """For traces: compute, exposed collectives, copies and each cause of idle time, in the typical step.
 
     Columns: `part`, `baseline_ns`, `candidate_ns`, `delta_ns`.
     """

@@ -12,9 +12,10 @@ from workbench.analysis.compare.verdicts import ADDED, FASTER, REMOVED, SLOWER
 from workbench.analysis.samples import WHOLE
 from workbench.analysis.selection import selected
 from workbench.analysis.tree import QUIET, folded
+from workbench.model.schemas import NAMELESS
 from workbench.model.units import amount, change, duration, listed, moved
 from workbench.views.charts import alt
-from workbench.views.compare.common import OF_OPS, beyond_threshold, compared, figure_columns
+from workbench.views.compare.common import OF_OPS, beyond_threshold, compared, figure_columns, marker_of
 from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing, with_contents
 from workbench.views.view import Need, View, view
 
@@ -24,8 +25,9 @@ COLOURS = {SLOWER: "#ee9558", FASTER: "#6db3dc", ADDED: "#f3c565", REMOVED: "#c5
 BYTE_WORDS = {SLOWER: "more", FASTER: "less", **dict.fromkeys(QUIET, "the same")}
 SCOPES = Need(
     lambda comparison: len(comparison.tree) > 1,
-    "The sides have no scopes in common. Signposts, record_function ranges or with_stack=True would "
-    "give some.",
+    lambda comparison: (
+        f"The sides have no scopes in common. The same {marker_of(comparison)}s would give some."
+    ),
 )
 MEMORY = Need(
     lambda comparison: (
@@ -45,8 +47,7 @@ PACED = (
 
 @view(compared, *OF_OPS, SCOPES)
 def by_scope(comparison: Comparison, *, unfold: bool = False) -> View:
-    """The change by module, region, layer and loop. Like layers with like verdicts are one row, unless you
-    `unfold` them.
+    """The change by module, region, layer and loop. Like layers are one row, unless you `unfold` them.
 
     Columns: `scope`, `count`, `baseline_ns`, `candidate_ns`, `delta_ns`, `change_pct`, `interval`, `verdict`.
     """
@@ -54,25 +55,31 @@ def by_scope(comparison: Comparison, *, unfold: bool = False) -> View:
     rows, group = folded(table, "delta", unfold)
     every = range(len(comparison.joined.tree.nodes))
     of_node = np.append(pd.Series(group, table.index).reindex(every).fillna(0).astype("int64"), NONE)
+    ops = comparison.table
+    families = ops["baseline_family"].fillna(ops["family"]), ops["family"]
     halves = pd.concat(
-        comparison.table[["name", "family", side]].assign(
-            node=of_node[np.append(leaves, NONE)[comparison.pairs[places]]], time=comparison.table[side]
+        ops[[side]].assign(
+            family=family.mask(family == NAMELESS, ops["name"]),
+            node=of_node[np.append(leaves, NONE)[comparison.pairs[places]]],
+            time=ops[side],
         )
-        for side, places, leaves in zip(SIDES, ("left", "right"), comparison.joined.leaves, strict=True)
+        for side, family, places, leaves in zip(
+            SIDES, families, ("left", "right"), comparison.joined.leaves, strict=True
+        )
     )
     finding, rows = _finding(rows, comparison), with_contents(rows, halves)
     figures = figure_columns(rows).assign(change_pct=100 * (rows["ratio"] - 1))
     shown = pd.concat([rows.assign(scope=indented(rows))[["scope", "count"]], figures], axis=1)
 
     def draw() -> "alt.LayerChart":
-        ops = halves.groupby(["node", "name"])[SIDES].sum().reset_index(level=1)
+        ops = halves.groupby(["node", "family"])[SIDES].sum().reset_index(level=1)
         width, ends, lists = (
             np.fmax(rows["baseline"], rows["candidate"]).mask(rows["name"].isin([SCATTER, PACE]), 0),
             as_tree(rows).ends,
             {},
         )
         for node in width.nlargest(MOST_NODES).index:
-            own = ops.loc[node : ends[node] - 1].groupby("name").sum()
+            own = ops.loc[node : ends[node] - 1].groupby("family").sum()
             lines = [
                 f"{duration(new - old, signed=True)}  {name}: {moved(old, new)}"
                 for name, old, new in own.itertuples()

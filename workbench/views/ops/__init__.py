@@ -15,11 +15,13 @@ from workbench.model.units import counted, duration, listed
 from workbench.views.device import CORE_TABS, DISPATCH_TABS
 from workbench.views.device.zones import waits
 from workbench.views.ops import traces
+from workbench.views.ops.against_peaks import peaks_point, roofline
 from workbench.views.ops.between_kernels import gaps, host_bound, host_ops, steady_state
 from workbench.views.ops.breakdown import GROUPINGS, NO_OPS, by_region, categories, devices, slowest_ops
-from workbench.views.ops.efficiency import core_use, least_time, links, low_clock, peaks_point, roofline
+from workbench.views.ops.efficiency import core_use, least_time, links
 from workbench.views.ops.layers import by_layer, projection, typical_layer
 from workbench.views.ops.op_by_op import all_ops, op_detail, timeline
+from workbench.views.ops.peaks import low_clock
 from workbench.views.ops.tree import by_scope, memory_by_scope, memory_over_time
 from workbench.views.ops.what_to_try import advice
 from workbench.views.overview import (

@@ -10,6 +10,7 @@ from workbench.analysis.scopes import regions
 from workbench.analysis.selection import Selection, selected
 from workbench.model import with_code
 from workbench.model.errors import WorkbenchError
+from workbench.model.kinds import kind_of
 from workbench.model.schemas import SEPARATOR
 from workbench.model.units import counted, duration, listed, number_ranges, percent
 from workbench.readers.traces.names import work_of
@@ -44,14 +45,7 @@ IN_ORDER = Need(
 )
 REGIONS = Need(
     lambda run: (run.ops["region"].ne(regions.OUTSIDE) & run.ops["kernel_ns"].notna()).any(),
-    lambda run: (
-        (
-            "No regions: put torch.profiler.record_function()"
-            if "profiler" in run.meta
-            else "No regions: call tracy's signpost()"
-        )
-        + " around the parts of the model to see time by part."
-    ),
+    lambda run: f"No regions: put a {kind_of(run).marker} around each part of the model to see its time.",
 )
 DEVICES = Need(
     lambda run: run.table("device_ops")[["device", "kernel_ns"]].dropna()["device"].nunique() > 1,
@@ -87,8 +81,7 @@ def slowest_ops(run: Selection, *, by: str = "op") -> View:
 
 @view(selected, *TIMED)
 def categories(run: Selection) -> View:
-    """Kernel time by kind of work. A trace's compute is divided into matmul, attention, elementwise and the
-    like.
+    """Kernel time by kind of work. A trace's compute is divided into matmul, attention and the like.
 
     Columns: `work`, `category`, `kernel_ns`, `share`, `calls`, `mean_ns`, `longest_ns`.
     """

@@ -12,6 +12,7 @@ from workbench.analysis.selection import Selection, selected
 from workbench.analysis.tenstorrent.work import ATTENTION, DECODE, MATMUL
 from workbench.hardware import TILE
 from workbench.model.errors import NothingToShow
+from workbench.model.kinds import kind_of
 from workbench.model.units import counted, duration, listed, number, number_ranges, percent
 from workbench.views import charts
 from workbench.views.charts import CATEGORY_COLOURS, MARK_BUDGET, PICK, alt
@@ -20,7 +21,7 @@ from workbench.views.view import Need, View, view
 
 LAYERS = Need(
     lambda run: (run.ops["layer"].notna() & run.ops["kernel_ns"].notna()).any(),
-    "No layers: no module, signpost or repeating block of this pass is known to be one.",
+    lambda run: f"No layers: no module, {kind_of(run).marker} or repeating block is known to be one.",
 )
 # A layer this far from the median one is named.
 STANDS_OUT = 0.05
@@ -218,9 +219,7 @@ def _one_more_layer(found: Projection) -> View:
 
 
 def _takes_many_tokens(run: Selection, batch: int | None) -> bool:
-    """By its phase's name, by its attention's queries, or by matmuls of far more rows than there
-    are users.
-    """
+    """By its phase's name, its attention's queries, or matmuls of far more rows than there are users."""
     name = run.window.phase.name.lower() if run.window.phase else ""
     if re.search(f"{DECODING}|prefill|^mixed", name):
         return not re.search(DECODING, name)

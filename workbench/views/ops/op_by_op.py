@@ -12,8 +12,8 @@ from workbench.model.errors import NothingToShow
 from workbench.model.units import MISSING, counted, duration
 from workbench.views import charts, tables
 from workbench.views.charts import CATEGORY_COLOURS, MARK_BUDGET, PICK, ZOOM, alt
+from workbench.views.ops.against_peaks import sides_text
 from workbench.views.ops.breakdown import IN_ORDER, SOME_OPS, TIMED, explained
-from workbench.views.ops.efficiency import sides_text
 from workbench.views.ops.what_to_try import hint_text
 from workbench.views.view import View, view
 

@@ -9,8 +9,9 @@ import pandas as pd
 from workbench.analysis import memory as allocations
 from workbench.analysis.scopes.tree import ROOT, UNNAMED
 from workbench.analysis.selection import Selection, selected
-from workbench.analysis.traces.steps import typical_parts
+from workbench.analysis.traces.steps import is_trace, typical_parts
 from workbench.analysis.tree import UNLIKE, folded, nodes_of, tree
+from workbench.model.kinds import kind_of
 from workbench.model.schemas import BACKWARD, COLLECTIVE, FORWARD, RECOMPUTE, UPDATE
 from workbench.model.units import amount, counted, duration, listed, percent
 from workbench.readers.traces.elapsed import EXPOSED
@@ -28,13 +29,8 @@ STAGE_WORDS = {FORWARD: "forward", BACKWARD: "backward", RECOMPUTE: "recomputati
 SCOPES = Need(
     lambda run: len(nodes_of(run)[0].nodes) > 1,
     lambda run: (
-        "No scopes: "
-        + (
-            "profile with with_stack=True, or add record_function ranges,"
-            if "profiler" in run.meta
-            else "add signposts"
-        )
-        + " to see time by part of the model."
+        f"No scopes: {'profile with with_stack=True, or ' * is_trace(run)}add {kind_of(run).marker}s to see "
+        "time by part of the model."
     ),
 )
 MEMORY = Need(allocations.has_memory, "No memory events: profile with profile_memory=True.")
