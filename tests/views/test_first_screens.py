@@ -27,11 +27,11 @@ OPENINGS = {
     "traces/two_ranks": [
         "rank 1, the step is 22% compute (135.6 ms), 22% exposed collectives (134.3 ms) and 55% idle",
         # 306,242 µs of kernels keep the device busy for 272,003 µs.
-        "the kernels add up to 34.2 ms more",
+        "34.2 ms runs beside other kernels",
         "one of 2 steps",
     ],
-    "device/genA_2023/grayskull_new_header.csv": ["The cores work for 178.8 µs, but do not start together"],
-    "ops/ttrt": ["mnist_linear takes 37.9 µs", "no device time for out and simple_div."],
+    "device/genA_2023/grayskull_new_header.csv": ["The cores work for 178.8 µs."],
+    "ops/ttrt": ["mnist_linear takes 37.9 µs", "no device time for the models out and simple_div."],
 }
 
 

@@ -148,7 +148,7 @@ def test_even_ranks_have_no_straggler(tmp_path):
 
 def test_a_job_of_ranks_is_not_said_to_merge_its_ops_as_a_mesh_does(tmp_path):
     opening = views.ops.overview(job(tmp_path, training(ranks=2, layers=2)))
-    assert opening.facts["Devices"] == "0-1; each step is that of the one with most kernel time"
+    assert opening.facts["Devices"] == "0-1; a step's ops are those of the device with most kernel time"
 
 
 def test_the_comparison_names_the_part_of_the_step_that_changed(tmp_path):

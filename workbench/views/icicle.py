@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.scopes.tree import UNNAMED, Tree
+from workbench.analysis.scopes.tree import UNNAMED, UNTIED, Tree
 from workbench.model.units import shortened
 from workbench.views import charts
 from workbench.views.charts import alt
@@ -22,12 +22,14 @@ def as_tree(rows: pd.DataFrame) -> Tree:
 
 def with_contents(rows: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
     """The rows with `loop (Conv2d etc.)` for a scope that has no name. `ops` has `node`, `family`, `time`."""
-    if not (is_unnamed := rows["name"].isin(UNNAMED)).any():
+    if not (is_unnamed := rows["name"].isin([*UNNAMED, UNTIED])).any():
         return rows
     own = ops.pivot_table("time", "node", "family", "sum").reindex(rows.index).fillna(0)
     times = pd.DataFrame(as_tree(rows).below(own.to_numpy()), rows.index, own.columns)
     kinds = (times > 0).sum(axis=1)
-    held = " (" + times.idxmax(axis=1) + np.where(kinds > 1, " etc.)", ")")
+    held = (
+        " (" + times.idxmax(axis=1).map(lambda name: shortened(name, 32)) + np.where(kinds > 1, " etc.)", ")")
+    )
     return rows.assign(label=rows["label"] + held.where(is_unnamed & (kinds > 0), ""))
 
 

@@ -107,7 +107,9 @@ def selection_facts(run: Selection) -> dict[str, str]:
     if len(devices := run.whole.ops["device"].dropna().unique()) > 1:
         merged = "each op counts once, at its slowest device"
         merged += " (collectives at their mean)" * kind_of(run).sees_host
-        merged = "each step is that of the one with most kernel time" if "profiler" in run.meta else merged
+        merged = (
+            "a step's ops are those of the device with most kernel time" if "profiler" in run.meta else merged
+        )
         facts["Devices"] = (
             f"{number_ranges(devices)}; {merged if run.has_row_per_op else 'times are summed over them'}"
         )

@@ -83,7 +83,7 @@ def overview(runs: Workloads) -> View:
         (table["kernel_ns"].isna(), "There is no device time for"),
     ):
         if rows.any():
-            points.append(f"{words} {listed(table['label'][rows])}.")
+            points.append(f"{words} the model{'s' * (int(rows.sum()) > 1)} {listed(table['label'][rows])}.")
     facts = {"Files": files_text(runs), "Chips": chips_text(runs) or "unknown"}
     if table["runs"].max() > 1:
         facts["Repeats"] = "each model is shown by its last run"

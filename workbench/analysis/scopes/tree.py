@@ -20,7 +20,8 @@ PASS, LAYER, LOOP, BLOCK, STRETCH = "pass", "layer", "loop", "block", "ops"
 # Their labels say nothing of what they hold.
 UNNAMED = (LOOP, BLOCK, STRETCH)
 OF_A_STAGE = re.compile(r"(?i)\W*(\w+\.)?(forward|backward|fwd|bwd)([ _]pass)?\W*")
-UNTIED = "backward, tied to no forward op"
+# Those that are tied to no forward op.
+UNTIED = "other backward ops"
 
 
 @dataclass(frozen=True, eq=False)

@@ -113,12 +113,11 @@ def _host_overhead(run: Selection, ops: pd.DataFrame, parts: pd.Series) -> list[
         else "graphs"
     )
     action = f'Launch less: {graphs}, as torch.compile(mode="reduce-overhead") makes them, or a larger batch'
-    is_eager = ops["graph"].isna().mean() > 0.5
-    return [
-        python,
-        *[(action, time, f"{duration(time)} of idle time while the host prepares and launches kernels")]
-        * bool(is_eager),
-    ]
+    is_eager, idle = ops["graph"].isna().mean() > 0.5, parts[list(elapsed.CAUSES)].sum()
+    evidence = (
+        f"{duration(time)} of the {duration(idle)} of idle time: the part in which the host prepares launches"
+    )
+    return [python, *[(action, time, evidence)] * bool(is_eager)]
 
 
 def _pinning(ops: pd.DataFrame) -> list[tuple[str, float, str]]:

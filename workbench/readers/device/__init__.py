@@ -162,11 +162,12 @@ def _on_ops(ops: pd.DataFrame) -> list[str]:
             )
             notes.append(Note(f"{text}, so a buffer was probably full.", "lost_markers", len(short)))
     if ops["call_id"].isna().sum() > 1 and ops["cores"].max() > 1:
-        notes.append("Launches have no run host ID, so they were joined into ops by their times and order.")
+        notes.append("The log has no run host ID to tell ops apart, so that was done by times and order.")
     late = ops["kernel_ns"].to_numpy() - ops["core_max_ns"].to_numpy()
     if np.all((late > STAGGERED * ops["kernel_ns"].to_numpy()) & (late > 50_000)):
         text = (
-            "In every op the cores start far apart. Either they were launched one by one, or their clocks "
+            "In every op the cores' start times lie far apart. Either they were launched one by one, "
+            "or their clocks "
             "differ, as on Grayskull after a soft reset. Trust the times per core."
         )
         notes.append(Note(text, "staggered"))

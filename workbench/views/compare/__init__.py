@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.compare.culprit import culprit
-from workbench.analysis.compare.result import ROLLUPS, Comparison
+from workbench.analysis.compare.result import ROLLUPS, Comparison, Total
 from workbench.analysis.compare.verdicts import ADDED, FASTER, INCONCLUSIVE, REMOVED, SLOWER, UNCHANGED
 from workbench.model.errors import NothingToShow
 from workbench.model.units import change, change_interval, counted, duration, factor, listed, moved, percent
@@ -123,7 +123,7 @@ def _headline(comparison: Comparison) -> str:
         where = f" in {comparison.phase}" if comparison.phase else ""
         if latency_leads(comparison):
             kernels = {
-                INCONCLUSIVE: "and the change in its kernels is inconclusive",
+                INCONCLUSIVE: f"and the change in its kernels is {_doubt(total)}",
                 UNCHANGED: "but its kernels are not",
             }.get(total.verdict, f"but its kernels are {total.verdict}")
             waited = comparison.latency
@@ -136,7 +136,10 @@ def _headline(comparison: Comparison) -> str:
             and comparison.latency.verdict == UNCHANGED
             and abs(total.ratio - 1) > 0.05
         ):
-            verdict = f"The candidate's kernels are {total.verdict}{where}, but its latency is not"
+            verdict = (
+                f"The candidate's kernels are {total.verdict}{where}, but its latency changed too little "
+                "to count"
+            )
         else:
             verdict += where
         return f"{verdict}: {went} {latency_sentence(comparison)}".strip()
@@ -156,10 +159,15 @@ def _verdict(comparison: Comparison) -> str:
     times = max(total.ratio, 1 / total.ratio) if total.ratio else 1
     if total.verdict in (SLOWER, FASTER):
         return f"The candidate is {factor(times) + ' ' if times >= 2 else ''}{total.verdict}"
-    size = INCONCLUSIVE if total.verdict == INCONCLUSIVE else how_small(total, comparison.evidence)
+    size = _doubt(total) if total.verdict == INCONCLUSIVE else how_small(total, comparison.evidence)
     overall = "Overall the candidate is unchanged" if total.ratio == 1 else f"The overall change is {size}"
     some = comparison.changes["verdict"].isin([SLOWER, FASTER]).any()
     return overall + f", though some {comparison.noun}s changed" * bool(some)
+
+
+def _doubt(total: Total) -> str:
+    """Where the interval leaves out 0, only the size is in doubt."""
+    return "too near the threshold to call" if total.low > 1 or total.high < 1 else INCONCLUSIVE
 
 
 def _facts(comparison: Comparison) -> dict[str, str]:

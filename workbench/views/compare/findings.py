@@ -93,6 +93,10 @@ def _sentence(comparison: Comparison, kind: pd.Series, rows: pd.DataFrame) -> st
     why = why or " No recorded setting changed." * records_settings(comparison)
     if kind["moved_in"] not in ("", EVERY_PROCESSOR):
         why += f" The change is on {kind['moved_in']}."
+    if (rows["family"] != rows["baseline_family"]).all():
+        return f"{before}{where} became {after}, {verdict}: {from_to(kind, share=True)}.{each}"
+    if copies == 1 < len(rows) < (every := (comparison.table["family"] == kind["family"]).sum()):
+        after = f"{len(rows):,} of the {every:,} {after.partition(' ')[2]}"
     return f"{after}{where} got {verdict}: {from_to(kind, share=True)}.{each}{why}"
 
 

@@ -19,7 +19,7 @@ from workbench.views.compare.common import OF_OPS, beyond_threshold, compared, f
 from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing, with_contents
 from workbench.views.view import Need, View, view
 
-NOISE = "within noise"
+NOISE = "within noise or the threshold"
 # The verdicts' colours, light enough to read a label on.
 COLOURS = {SLOWER: "#ee9558", FASTER: "#6db3dc", ADDED: "#f3c565", REMOVED: "#c5e5f7", NOISE: "#dddddd"}
 BYTE_WORDS = {SLOWER: "more", FASTER: "less", **dict.fromkeys(QUIET, "the same")}

@@ -62,12 +62,14 @@ def overview(run: Selection) -> View:
         finding = "No op has both a kernel start and a kernel end, so the kernel time is unknown."
         return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
     finding = kernel_finding(run)
-    if with_code(run.notes, "staggered"):
+    if is_staggered := bool(with_code(run.notes, "staggered")):
         worked = duration(ops["core_max_ns"].sum())
-        finding = f"The cores work for {worked}, but do not start together. From first to last, {finding}"
+        finding = f"The cores work for {worked}. From the first core's start to the last one's end, {finding}"
     if timed < len(ops):
         finding += f" The kernel time of {len(ops) - timed:,} more is unknown."
-    points = findings_of(run, waits, longest_ops, dispatch_gaps, imbalance, processors)
+    points = findings_of(
+        run, waits, *[longest_ops] * (not is_staggered), dispatch_gaps, imbalance, processors
+    )
     return View(title, finding, notes=run.notes, points=points, facts=_facts(run))
 
 

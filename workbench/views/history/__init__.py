@@ -109,6 +109,9 @@ def _finding(history: History) -> str:
     commits, has_commits = history.run_table["commit_index"].nunique(), history.run_table["commit"].count()
     lately = f"the last {counted(min(commits, RECENT_COMMITS), 'commit' if has_commits else 'run')}"
     sentences = [f"{counted(len(new), 'new regression') if len(new) else 'No new regression'} in {lately}."]
+    open_steps = history.steps[history.steps["cost"] > 0]
+    if (hit := open_steps["benchmark"][open_steps["event"].isin(new["event"])].nunique()) > len(new):
+        sentences[0] = f"{sentences[0][:-1]}, with {counted(hit, 'benchmark')} hit."
     if found.empty:
         sentences = [f"No regression is open in the {counted(history.benchmarks, 'benchmark')} followed."]
     if len(old):
@@ -125,7 +128,6 @@ def _finding(history: History) -> str:
         sentences.append(f"{text.benchmarks(history.creep['benchmark'])} got worse gradually.")
     if accepted := int((events["status"] == ACCEPTED).sum()):
         sentences.append(f"Not counted: {counted(accepted, 'accepted regression')}.")
-    open_steps = history.steps[history.steps["cost"] > 0]
     shifts = (row for table in (open_steps, worse) for row in table.itertuples())
     return " ".join([*sentences, next(filter(None, map(text.disagreement, shifts)), "")]).strip()
 

@@ -83,7 +83,11 @@ def least_time(run: Selection) -> View:
 def _reach(rows: pd.DataFrame) -> str:
     if rows["peak_pct"].hasnans:
         return "though its bound is for a nearly empty KV cache"
-    peak = f"the {' or '.join(rows['limit'].map(PEAK_WORDS))} peak"
+    peak = (
+        f"the {PEAK_WORDS[rows['limit'].iloc[0]]} peak"
+        if len(rows) == 1
+        else "the peak that limits each call"
+    )
     return f"which reaches {percent(rows['least_ns'].sum() / rows['kernel_ns'].sum())} of {peak}"
 
 

@@ -21,7 +21,7 @@ from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listin
 from workbench.views.ops.breakdown import IN_ORDER, TIMED
 from workbench.views.view import Need, View, view
 
-KINDS = {"declared in the file": "#9ad2f2", "inferred": "#8fd6bf", "unlike the others of its name": "#f3c565"}
+KINDS = {"declared in the file": "#9ad2f2", "inferred": "#8fd6bf", "outlier among like scopes": "#f3c565"}
 DECLARED, INFERRED, ODD = KINDS
 # A scope that stands out by less than this share of the whole is in the table, and not in the sentence.
 WORTH_SAYING = 0.01

@@ -96,8 +96,9 @@ def fastest(means: pd.DataFrame, groups: Iterable[str]) -> str:
         is_close = lead <= (rows["high"] / rows["speedup"]).reindex(speeds.index).prod()
         verdict = f"{first} and {second} are too close to call" if is_close else f"{first} is fastest"
         margin = "" if is_close else f": {factor(lead)} the speed of {second}"
+        every = f"all {len(rows) + 1} backends" if len(rows) > 1 else "both"
         sentences.append(
-            f"In {group}, {verdict}{margin}, over the {counted(models, 'model')} that every backend ran."
+            f"In {group}, {verdict}{margin}, over the {counted(models, 'model')} that {every} ran."
         )
     return " ".join(sentences)
 

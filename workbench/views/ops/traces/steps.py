@@ -104,7 +104,7 @@ def step_finding(run: Selection, *, whole: bool = True) -> str:
     takes = f"takes {duration(total)}{':' * bool(divided)}" if whole or not divided else "is"
     sentences = [f"{what[0].upper()}{what[1:]} {takes} {divided}".strip() + "."]
     if (twice := run.ops["kernel_ns"].sum() - parts[list(BUSY)].sum()) > rules.LEAST_SHARE * total:
-        sentences.append(f"Streams overlap, so the kernels add up to {duration(twice)} more than that work.")
+        sentences.append(f"Of the kernel time, {duration(twice)} runs beside other kernels.")
     is_one = idle.iloc[1:].sum() <= WORTH_SAYING * total
     named = ((IDLE_WORDS[cause], time) for cause, time in idle.head(3).items())
     if causes := shares(named, "{}" if is_one else "{} ({})"):
