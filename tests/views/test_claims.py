@@ -143,8 +143,6 @@ def test_xla_says_for_every_test_which_backend_is_fastest_be_it_the_baseline(tmp
     records = [record("m", backend, [9, *[s] * 4], test=test) for (backend, test), s in times.items()]
     write_results(tmp_path / "results.jsonl", records)
     assert xla.overview(wb.load_all(tmp_path / "results.jsonl")).finding == (
-        "In inference, Inductor is fastest: 2.00× the speed of XLA+Dynamo, over the 1 model that "
-        "every backend "
-        "ran. "
+        "In inference, Inductor is fastest: 2.00× the speed of XLA+Dynamo, over the 1 model that both ran. "
         "In training, no model has a time on both the baseline and another backend."
     )

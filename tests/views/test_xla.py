@@ -33,7 +33,7 @@ def test_the_opening_finds_what_was_planted_in_the_demo(demo):
     view = xla.overview(demo)
 
     text = " ".join([view.finding, *view.points])
-    assert "over the 11 models that all 3 backends ran" in view.finding
+    assert "over the 11 models that all 4 backends ran" in view.finding
     assert "geometric mean of 11 models, without llama" in xla.geomean(demo).finding
     assert "1 failed, 1 failed the accuracy check and 2 were skipped" in text
     assert "hf_T5 worked on an earlier date" in text

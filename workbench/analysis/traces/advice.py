@@ -115,7 +115,8 @@ def _host_overhead(run: Selection, ops: pd.DataFrame, parts: pd.Series) -> list[
     action = f'Launch less: {graphs}, as torch.compile(mode="reduce-overhead") makes them, or a larger batch'
     is_eager, idle = ops["graph"].isna().mean() > 0.5, parts[list(elapsed.CAUSES)].sum()
     evidence = (
-        f"{duration(time)} of the {duration(idle)} of idle time: the part in which the host prepares launches"
+        f"{duration(time)} of the {duration(idle)} of idle time: the part in which the host prepares and "
+        "launches kernels"
     )
     return [python, *[(action, time, evidence)] * bool(is_eager)]
 
