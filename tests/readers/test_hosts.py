@@ -1,7 +1,6 @@
 """Invented reports in the folders that `tt-run --tracy` gives its ranks."""
 
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -96,8 +95,7 @@ def test_signposts_host_ops_and_replays_hold_for_every_rank(tmp_path):
 
 
 def test_each_ranks_device_log_stays_with_its_rows(tmp_path):
-    with tarfile.open(Path(__file__).with_name("profiler_cases.tar.xz")) as archive:
-        archive.extractall(tmp_path / "cases", filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("profiler_cases.tar.xz"), tmp_path / "cases")
     for rank in (0, 1):
         shutil.copytree(tmp_path / "cases/plain", tmp_path / f"job/rank{rank}")
 

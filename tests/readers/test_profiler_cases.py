@@ -3,7 +3,6 @@
 import json
 import pickle
 import shutil
-import tarfile
 from pathlib import Path
 
 import pandas as pd
@@ -22,8 +21,7 @@ HALF = ".logs/cpp_device_perf_report.csv"
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
-    with tarfile.open(Path(__file__).with_name("profiler_cases.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("profiler_cases.tar.xz"), folder)
     return folder
 
 
