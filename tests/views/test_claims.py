@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import altair as alt
 import numpy as np
 import pytest
 
@@ -53,6 +54,20 @@ def test_a_suite_in_trouble_has_a_badge_and_its_reason_first(tmp_path, fault, sa
     tests = {name: TESTS[name] for name in ("test_perf_relu", "test_perf_sqrt")}
     opening = suite.overview(wb.load_all(write_suite(tmp_path, tests=tests, **{fault: ["test_perf_sqrt"]})))
     assert opening.status == "warning" and said in opening.points[0]
+
+
+def test_a_chart_that_leaves_rows_out_says_so():
+    before, after = (model("op", [ns] * 40) for ns in (1e5, 2e5))
+    comparison = wb.compare(before, after)
+
+    for view in (
+        compare.largest_changes(comparison),
+        compare.rollup(comparison),
+        check.culprits(wb.check(after, baseline=before)),
+    ):
+        drawn = len(view.chart.layer[-1].data if view.chart.data is alt.Undefined else view.chart.data)
+        assert drawn < 40 and view.chart.title.text == f"The first {drawn} of 40 are drawn."
+    assert compare.largest_changes(wb.compare(*[model("op", [1e5] * 3)] * 2)).chart.title is alt.Undefined
 
 
 def test_a_night_on_two_chips_names_both():

@@ -68,4 +68,4 @@ def test_the_largest_differences_do_not_skip_what_has_no_bound(shared):
 def test_a_ranking_says_when_it_is_cut(tmp_path):
     run = run_of(tmp_path, *(op(f"Op{letter}") for letter in "ABCDEFGHIJKLMNOPQ"))
 
-    assert "The 15 largest of 17" in str(ops.slowest_ops(run).chart.to_dict())
+    assert "The largest 15 of 17" in str(ops.slowest_ops(run).chart.to_dict())

@@ -1,6 +1,6 @@
 """The look that all charts share: one palette, one size, readable times."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import lazy_loader
@@ -182,8 +182,13 @@ def ranking(
     return said_if_cut(ranked_bars(top, label, value_ns, **look), len(top), len(table))
 
 
-def said_if_cut(chart: Any, shown: int, count: int) -> Any:
-    words = alt.Title(f"The {shown:,} largest of {count:,}. The table has the rest.", fontWeight="normal")
+def of_first(rows: Any, draw: Callable[[Any], Any], most: int = MOST_BARS) -> Any:
+    """The chart that `draw` makes of the first of these ranked rows. It says so if it leaves any out."""
+    return said_if_cut(draw(rows[:most]), most, len(rows), "first")
+
+
+def said_if_cut(chart: Any, shown: int, count: int, which: str = "largest") -> Any:
+    words = alt.Title(f"The {which} {shown:,} of {count:,} are drawn.", fontWeight="normal")
     return chart.properties(title=words) if shown < count else chart
 
 

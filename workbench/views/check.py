@@ -1,5 +1,7 @@
 """The views of the gate's verdict."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -108,7 +110,8 @@ def checks(result: CheckResult) -> View:
     table = outcome_table(result.with_status(*WORST_FIRST))
     failed = table["check"][table["status"] == "fail"].unique()
     finding = f"These fail: {listed(failed)}." if len(failed) else "No check fails."
-    return View("Which checks fail?", finding, table, lambda: _status_bars(table))
+    names, bars = table["check"].unique(), partial(_status_bars, table)
+    return View("Which checks fail?", finding, table, lambda: charts.of_first(names, bars, MOST_ROWS))
 
 
 @view(_result, Need(lambda result: len(result.culprits), _no_culprits))
@@ -140,8 +143,13 @@ def culprits(result: CheckResult) -> View:
     leads = found[found["turn"] == 0].head(MOST_POINTS)
     rest = [f"{len(found) - len(leads):,} more"] * (len(found) > len(leads))
     finding = listed([*map(_culprit, leads.itertuples()), *rest], MOST_POINTS + 1) + "."
-    timed = found.dropna(subset=["ratio", "low", "high"]).head(MOST_ROWS)
-    return View("What got worse?", finding, table, (lambda: _changes(timed)) if len(timed) else None)
+    timed = found.dropna(subset=["ratio", "low", "high"])
+    return View(
+        "What got worse?",
+        finding,
+        table,
+        (lambda: charts.of_first(timed, _changes, MOST_ROWS)) if len(timed) else None,
+    )
 
 
 def _culprit(row: Any) -> str:
@@ -152,8 +160,7 @@ def _culprit(row: Any) -> str:
     return f"{row.name} ({', '.join(facts)}{cause})"
 
 
-def _status_bars(table: pd.DataFrame) -> "alt.Chart":
-    names = table["check"].unique()[:MOST_ROWS]
+def _status_bars(table: pd.DataFrame, names: Sequence[str]) -> "alt.Chart":
     data = table[table["check"].isin(names)].groupby(["check", "status"], sort=False)["run"]
     data = data.agg(outcomes="size", names=listed).reset_index()
     colour = charts.colours("status", STATUS_COLOURS, data)

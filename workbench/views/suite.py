@@ -18,7 +18,7 @@ from workbench.model import FAULTS, Run, merged_notes, with_code, without_code
 from workbench.model.errors import WorkbenchError
 from workbench.model.units import counted, duration, listed, percent
 from workbench.views import charts
-from workbench.views.charts import alt, ranked_bars
+from workbench.views.charts import alt
 from workbench.views.overview import chips_text
 from workbench.views.view import Need, Page, Status, Tab, View, columns, grouped, view
 
@@ -165,19 +165,22 @@ def locations(run: Selection, *, title: str = "Which MLIR locations take the tim
     )
     unknown = table["calls"][table["location"] == UNKNOWN].sum()
     notes = [f"The compiler recorded no location for {counted(unknown, 'op')}."] if unknown else []
-    bars = table.head(MOST_LOCATIONS)
     # The end of a long path is what tells locations apart.
-    short = bars["location"].where(
-        bars["location"].str.len() <= LABEL_LENGTH, "…" + bars["location"].str[-40:]
-    )
-    bars = bars.assign(
-        place=short.where(~short.duplicated(keep=False), bars["location"]) + "  " + bars["ops"]
-    )
+    whole = table["location"]
+    short = whole.where(whole.str.len() <= LABEL_LENGTH, "…" + whole.str[-40:])
+    bars = table.assign(place=short.where(~short.duplicated(keep=False), whole) + "  " + table["ops"])
     return View(
         title,
         finding,
         table,
-        lambda: ranked_bars(bars, "place", "kernel_ns", title="device time", tooltip=["location", "calls"]),
+        lambda: charts.ranking(
+            bars,
+            "place",
+            "kernel_ns",
+            most=MOST_LOCATIONS,
+            title="device time",
+            tooltip=["location", "calls"],
+        ),
         notes,
     )
 

@@ -72,7 +72,9 @@ def causes(comparison: Comparison) -> View:
         "Why did it change?",
         f"The changes beyond noise are {listed(sources)}.",
         table.reset_index(drop=True),
-        lambda: _bars(data, "cause", "Time gained or lost, by what differs"),
+        lambda: charts.said_if_cut(
+            _bars(data, "cause", "Time gained or lost, by what differs"), MOST_GROUPS, cause.nunique()
+        ),
     )
 
 
@@ -136,14 +138,14 @@ def rollup(comparison: Comparison, *, by: str = "family") -> View:
     groups = counted(len(sums), noun, "categories" if by == "category" else "")
     finding = f"{top[by]} moved most: {from_to(top)}. Of {groups}: {verdict_counts(sums['verdict'])}."
     table = pd.concat([sums[[by, "baseline_ops", "candidate_ops"]], figure_columns(sums)], axis=1)
-    data = sums.head(MOST_GROUPS)[[by, "delta", "verdict"]]
+    data = sums[[by, "delta", "verdict"]]
     notes = ["A region that was renamed or split has one row, which covers it on both sides."]
     regions = (set(side.items["region"]) for side in (comparison.baseline, comparison.candidate))
     return View(
         f"How did each {noun} change?",
         finding,
         table,
-        lambda: _bars(data, by, "Time gained or lost"),
+        lambda: charts.of_first(data, lambda top: _bars(top, by, "Time gained or lost"), MOST_GROUPS),
         notes * (by == "region" and len(sums) < len(set().union(*regions))),
     )
 

@@ -71,13 +71,13 @@ def largest_changes(comparison: Comparison, *, verdict: str = "any") -> View:
         table["more_repeats"] = needed
     if (rows["changed"] != "").any():
         table["changed"] = rows["changed"].map(partial(briefly, most=4))
-    drawn = rows[rows["low"].notna()].head(DRAWN)
+    drawn = rows[rows["low"].notna()]
     notes = [ETC] if comparison.has_ops and rows["replacement"].head(DRAWN).notna().any() else []
     return View(
         "Which changes are largest, and are they real?",
         finding,
         table.reset_index(drop=True),
-        (lambda: _interval_chart(comparison, drawn)) if len(drawn) else None,
+        (lambda: charts.of_first(drawn, partial(_interval_chart, comparison), DRAWN)) if len(drawn) else None,
         notes,
     )
 
@@ -108,7 +108,9 @@ def scatter(comparison: Comparison) -> View:
     low, middle, high = map(change, rows["ratio"].quantile([0.25, 0.5, 0.75]))
     finding = f"The median {comparison.noun} moved by {middle}, and half of them by {low} to {high}."
     return View(
-        "Did everything move, or only a few?", finding, draw=lambda: _plain_scatter(rows.head(MARK_BUDGET))
+        "Did everything move, or only a few?",
+        finding,
+        draw=lambda: charts.of_first(rows, _plain_scatter, MARK_BUDGET),
     )
 
 
@@ -198,7 +200,7 @@ def _variants_chart(comparisons: Sequence[Comparison], totals: pd.DataFrame) -> 
     moved = cells["name"][cells["verdict"] != UNCHANGED]
     cells = cells[cells["name"].isin(moved)] if len(moved) else cells
     largest = cells.groupby("name")["size"].max().nlargest(MOST_GROUPS).index.tolist()
-    cells = cells[cells["name"].isin(largest)]
+    count, cells = cells["name"].nunique(), cells[cells["name"].isin(largest)]
     colour = charts.colours("verdict", VERDICT_COLOURS, pd.concat([cells, totals])[["verdict"]])
     width = charts.WIDTH - 200
 
@@ -215,5 +217,6 @@ def _variants_chart(comparisons: Sequence[Comparison], totals: pd.DataFrame) -> 
         y=alt.Y("name:N", sort=largest, title=None),
         tooltip=["variant:N", "name:N", "change:N", "verdict:N"],
     )
-    tiles = grid.mark_rect(stroke="white", strokeWidth=2, fillOpacity=0.45).encode(color=colour)
-    return alt.vconcat(whole, tiles + grid.mark_text(color=charts.INK).encode(text="change:N"), spacing=24)
+    fills = grid.mark_rect(stroke="white", strokeWidth=2, fillOpacity=0.45).encode(color=colour)
+    tiles = fills + grid.mark_text(color=charts.INK).encode(text="change:N")
+    return alt.vconcat(whole, charts.said_if_cut(tiles, len(largest), count), spacing=24)

@@ -175,7 +175,7 @@ def _lines(steps: pd.DataFrame, names: list[str]) -> "alt.Chart":
     data = pd.concat([starts, data], ignore_index=True)
     data = data.assign(run=[names[step] for step in data["step"]], change=data["so_far"].map(change))
     legend = alt.Legend(title=None, columns=4) if len(farthest) > 1 else None
-    return (
+    lines = (
         alt.Chart(data, width=charts.WIDTH - 160, height=260)
         .mark_line(point=True)
         .encode(
@@ -187,3 +187,4 @@ def _lines(steps: pd.DataFrame, names: list[str]) -> "alt.Chart":
             tooltip=["run:N", *["part:N"] * (len(farthest) > 1), "change:N", "verdict:N"],
         )
     )
+    return charts.said_if_cut(lines, len(farthest), steps["part"].nunique())

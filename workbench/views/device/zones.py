@@ -15,7 +15,7 @@ from workbench.hardware import PROCESSOR_LABELS
 from workbench.model.errors import NothingToShow
 from workbench.model.units import counted, duration, listed, percent
 from workbench.views import charts
-from workbench.views.charts import MOST_BARS, alt
+from workbench.views.charts import alt
 from workbench.views.device.common import LOG
 from workbench.views.view import Need, View, view
 
@@ -57,7 +57,7 @@ def zone_times(run: Selection) -> View:
     if zones.empty:
         raise NothingToShow("No start marker here has its end, so there are no zones.")
     table = zone_statistics(zones)
-    top = table[table["role"] == table["role"].iloc[0]].head(MOST_ZONES)
+    top = table[table["role"] == table["role"].iloc[0]]
     top = top.assign(name=top["zone"] + " on " + top["processor"])
     first = top.iloc[0]
     finding = f"{first['name']} has the most self time, {percent(first['self_share'])} of all: "
@@ -69,7 +69,13 @@ def zone_times(run: Selection) -> View:
     elif own.index[0]:
         first = own.iloc[0]
         finding += f" Of the kernels' own zones, {first['name']} leads with {percent(first['self_share'])}."
-    return View("Which zones take the time?", finding, table, lambda: _distributions(top), notes)
+    return View(
+        "Which zones take the time?",
+        finding,
+        table,
+        lambda: charts.of_first(top, _distributions, MOST_ZONES),
+        notes,
+    )
 
 
 def _spread(zone: pd.Series) -> str:
@@ -123,15 +129,23 @@ def counters(run: Selection) -> View:
         return View(title, finding, table, lambda: charts.ranking(top, "name", "total_ns", title=label))
     if "of_cycles_share" in table:
         # A counter is the core's. The processor only read it.
-        top = table.dropna(subset="of_cycles_share").drop_duplicates("event").head(MOST_BARS)
+        top = table.dropna(subset="of_cycles_share").drop_duplicates("event")
         shares = (f"{row.event} ({percent(row.of_cycles_share)})" for row in top.head(3).itertuples())
         return View(
-            title, f"The counters that are on for most cycles: {listed(shares)}.", table, lambda: _shares(top)
+            title,
+            f"The counters that are on for most cycles: {listed(shares)}.",
+            table,
+            lambda: charts.of_first(top, _shares),
         )
     kinds = (f"{row.markers:,} of {row.name}" for row in named.head(3).itertuples())
     finding = f"The log has {counted(len(events), 'timestamp')} of {counted(len(table), 'kind')}. "
     finding += f"The most frequent: {listed(kinds)}."
-    return View(title, finding, table, lambda: _moments(events, named["name"], run.meta["clock_mhz"]))
+    return View(
+        title,
+        finding,
+        table,
+        lambda: charts.of_first(named, lambda top: _moments(events, top["name"], run.meta["clock_mhz"])),
+    )
 
 
 def _waits(run: Selection) -> pd.DataFrame:
@@ -171,8 +185,8 @@ def waits(run: Selection) -> View:
     for row in rest:
         finding += f" Next, {row.processor} waits for {row.waits_for} ({percent(row.share)})."
 
-    def draw() -> "alt.Chart":
-        top = table.iloc[:MOST_BARS].assign(wait=table["processor"] + ": " + table["waits_for"])
+    def draw(top: pd.DataFrame) -> "alt.Chart":
+        top = top.assign(wait=top["processor"] + ": " + top["waits_for"])
         x = alt.X("share:Q", title="Share of the time", axis={"format": "%", "tickCount": 6})
         bars = charts.bars(
             top, "wait", x, charts.ORANGE, ["source:N", alt.Tooltip("share:Q", format=".1%")], 420
@@ -180,12 +194,13 @@ def waits(run: Selection) -> View:
         return bars.encode(y=alt.Y("wait:N", sort=None, title=None, axis=alt.Axis(labelLimit=480)))
 
     notes = ["The processors run side by side, so their shares do not add up."]
-    return View("What do the processors wait for?", finding, table, draw, notes)
+    return View(
+        "What do the processors wait for?", finding, table, lambda: charts.of_first(table, draw), notes
+    )
 
 
 def _moments(events: pd.DataFrame, names: pd.Series, clock_mhz: float) -> "alt.Chart":
     """When the most frequent kinds of timestamp were logged. Those that fall together share a tick."""
-    names = names.head(MOST_BARS)
     cycles = events["cycle"] - events.groupby("device")["cycle"].transform("min")
     data = pd.DataFrame(
         {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from workbench.model import Run
 from workbench.model.errors import WorkbenchError
 from workbench.model.units import MISSING, amount, change, counted, duration, listed
 from workbench.stats.steps import LEAST_RUNS
+from workbench.views.charts import of_first
 from workbench.views.history import drawing, text
 from workbench.views.view import Need, View, view
 
@@ -132,8 +134,12 @@ def events(runs: History) -> View:
     }
     kinds = listed(counted(count, noun) for noun, count in counts.items() if count)
     finding = f"Each commit with a lasting change is a numbered event: {kinds}."
-    notes = [f"Event {row.event}: {row.remark}" for row in found[found["remark"] != ""].head(5).itertuples()]
-    return View(title, finding, _known(table), lambda: drawing.event_chart(runs), notes)
+    notes = [
+        f"Event{'s' * (len(own) > 1)} {listed(own)}: {remark}"
+        for remark, own in found[found["remark"] != ""].groupby("remark", sort=False)["event"]
+    ]
+    chart = partial(drawing.event_chart, runs)
+    return View(title, finding, _known(table), lambda: of_first(found, chart, drawing.MOST_EVENTS), notes)
 
 
 @view(History, text.JUDGED, Need(lambda runs: len(runs.steps), "There are no steps to list."))
@@ -193,8 +199,8 @@ def newest(runs: History) -> View:
         f"It may be noise until {LEAST_RUNS} runs in a row agree."
     )
     table = _shifts(runs, found).assign(runs=found["runs"], status=found["status"])
-    starts = dict.fromkeys(found["series"][:MOST_PANELS], -NEWEST_DRAWN)
-    return View(title, finding, table, lambda: drawing.panels(runs, starts))
+    starts = dict.fromkeys(found["series"], -NEWEST_DRAWN)
+    return View(title, finding, table, lambda: drawing.panels(runs, starts, MOST_PANELS))
 
 
 @view(History, text.JUDGED)
@@ -224,8 +230,8 @@ def creep(runs: History) -> View:
         f"{change(lead.creep_ratio)} since its best, around {text.at(runs, int(lead.best_run))}. "
         "The line is a running median."
     )
-    starts = dict.fromkeys(found["series"][:MOST_PANELS], 0)
-    return View(title, finding, table, lambda: drawing.panels(runs, starts, smooth=True))
+    starts = dict.fromkeys(found["series"], 0)
+    return View(title, finding, table, lambda: drawing.panels(runs, starts, MOST_PANELS, smooth=True))
 
 
 def _shifts(history: History, rows: pd.DataFrame) -> pd.DataFrame:
@@ -251,7 +257,9 @@ def trends(runs: History, *, top: int = 8) -> View:
         "The series that moved most in each of the first events, since any older level that would dwarf the "
         "change. The black line is its usual value, and an upright line a change, dashed if it was undone."
     )
-    return View("What do the leading events look like?", finding, None, lambda: drawing.panels(runs, starts))
+    return View(
+        "What do the leading events look like?", finding, None, lambda: drawing.panels(runs, starts, top)
+    )
 
 
 @view(History)

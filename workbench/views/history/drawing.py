@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,19 @@ from workbench.analysis.compare.verdicts import FASTER, SLOWER
 from workbench.analysis.history.findings import UNDONE, History
 from workbench.analysis.history.series import BenchmarkSeries
 from workbench.model.units import MISSING, amount, time_unit
-from workbench.views.charts import BLUE, GREY, INK, MARK_BUDGET, ORANGE, SKY, VERMILION, WIDTH, alt, colours
+from workbench.views.charts import (
+    BLUE,
+    GREY,
+    INK,
+    MARK_BUDGET,
+    ORANGE,
+    SKY,
+    VERMILION,
+    WIDTH,
+    alt,
+    colours,
+    said_if_cut,
+)
 from workbench.views.history import text
 
 WAYS = {SLOWER: VERMILION, FASTER: BLUE}
@@ -22,9 +35,8 @@ PANEL_POINTS = MARK_BUDGET // 8
 DWARFS = 3
 
 
-def event_chart(history: History) -> "alt.Chart":
+def event_chart(history: History, events: pd.DataFrame) -> "alt.Chart":
     """A row per leading event, with a dot for each series that stepped in it."""
-    events = history.events.head(MOST_EVENTS)
     names = {row.event: f"{row.event}. {text.at(history, row.first_bad_run)}" for row in events.itertuples()}
     steps = (
         history.steps[history.steps["event"].isin(names)].groupby("event").head(MARK_BUDGET // MOST_EVENTS)
@@ -79,10 +91,12 @@ def start_of(series: BenchmarkSeries, place: int) -> int:
     return int(np.flatnonzero(away > DWARFS * away[place]).max(initial=-1)) + 1
 
 
-def panels(history: History, starts: Mapping[str, int], *, smooth: bool = False) -> "alt.ConcatChart":
+def panels(
+    history: History, starts: Mapping[str, int], most: int, *, smooth: bool = False
+) -> "alt.ConcatChart":
     """Small trend charts, two abreast, of each series from its start. `smooth` draws a running median."""
     charts = []
-    for name, start in starts.items():
+    for name, start in islice(starts.items(), most):
         series = history.series[name]
         every = _points(history, series, start)
         data = _thinned(every, PANEL_POINTS)
@@ -95,7 +109,8 @@ def panels(history: History, starts: Mapping[str, int], *, smooth: bool = False)
         charts.append(
             chart.properties(width=WIDTH // 2, height=130, title=alt.Title(_title(series), limit=WIDTH // 2))
         )
-    return alt.concat(*charts, columns=2).resolve_scale(color="shared", stroke="shared")
+    grid = alt.concat(*charts, columns=2).resolve_scale(color="shared", stroke="shared")
+    return said_if_cut(grid, len(charts), len(starts), "first")
 
 
 def menu(history: History, names: Sequence[str]) -> "alt.LayerChart":

@@ -72,8 +72,7 @@ def advice(run: Selection) -> View:
     if small:
         notes.append(f"Left out, as each is under {LEAST_SHARE:.1%} of the kernel time: {small:,} more.")
 
-    def draw() -> "alt.Chart":
-        top = known.iloc[:MOST_ADVICE]
+    def bars_of(top: pd.DataFrame) -> "alt.Chart":
         label = top["action"].where(top["op"].isin(WHOLE_RUN), top["op"] + ": " + top["action"])
         bars = charts.ranked_bars(
             top[["could_save_ns", "evidence"]].assign(advice=label),
@@ -90,4 +89,11 @@ def advice(run: Selection) -> View:
     table = table.assign(evidence=per_layer + table["evidence"]).drop(columns=["where", "changes_bound"])
     if known.empty and points:
         finding, points = f"{finding} {points[0]}", []
-    return View(TITLE, finding, table, draw if len(known) else None, notes, points)
+    return View(
+        TITLE,
+        finding,
+        table,
+        (lambda: charts.of_first(known, bars_of, MOST_ADVICE)) if len(known) else None,
+        notes,
+        points,
+    )

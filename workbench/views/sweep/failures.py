@@ -1,6 +1,7 @@
 """What failed, with which messages, which parameters explain it, and what changed between two sweeps."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import pandas as pd
 
@@ -66,8 +67,8 @@ def statuses(sweeps: SweepResults) -> View:
     """
     table = outcomes.status_counts(sweeps.cases).sort_values("pass_share", kind="stable")
 
-    def draw() -> "alt.Chart":
-        shown = table.head(MOST_ROWS).assign(sweep=lambda rows: rows["sweep"].map(sweeps.short_names))
+    def draw(top: pd.DataFrame) -> "alt.Chart":
+        shown = top.assign(sweep=lambda rows: rows["sweep"].map(sweeps.short_names))
         data = shown.drop(columns=["cases", "pass_share"]).melt(
             "sweep", var_name="status", value_name="cases"
         )
@@ -76,8 +77,8 @@ def statuses(sweeps: SweepResults) -> View:
             data[data["cases"] > 0].sort_values("sweep", key=pd.Index(shown["sweep"]).get_indexer), "sweep"
         ).encode(order="order:Q")
 
-    notes = [f"The chart shows the {MOST_ROWS} sweeps that pass least."] if len(table) > MOST_ROWS else []
-    return View("How did the cases end?", status_sentence(sweeps), table, draw, notes)
+    chart = partial(charts.of_first, table, draw, MOST_ROWS)
+    return View("How did the cases end?", status_sentence(sweeps), table, chart)
 
 
 @view(SweepResults, FAILURES)
@@ -103,16 +104,14 @@ def failure_groups(sweeps: SweepResults) -> View:
         invalid = sweeps.failures.groupby(["status", "message_pattern"])["invalid"].sum()
         table.insert(1, "invalid", groups.join(invalid, on=["status", "message_pattern"])["invalid"])
 
-    def draw() -> "alt.Chart":
-        data = table.head(MOST_ROWS).rename(columns={"kind": "status"})[["cases", "status", "message"]]
+    def draw(top: pd.DataFrame) -> "alt.Chart":
+        data = top.rename(columns={"kind": "status"})[["cases", "status", "message"]]
         labels = [f"{place}. {shortened(text, 58)}" for place, text in enumerate(data["message"], 1)]
         return _bars(data.assign(group=labels), "group", "message")
 
     notes = ["Numbers are masked as N and paths as <path>. Cases are numbered from 0, in the file's order."]
-    notes += [f"The chart shows the {MOST_ROWS} commonest."] * (len(table) > MOST_ROWS)
-    return View(
-        "What do the failures say?", message_sentence(sweeps), table, draw if len(table) > 1 else None, notes
-    )
+    chart = partial(charts.of_first, table, draw, MOST_ROWS) if len(table) > 1 else None
+    return View("What do the failures say?", message_sentence(sweeps), table, chart, notes)
 
 
 def message_sentence(sweeps: SweepResults) -> str:

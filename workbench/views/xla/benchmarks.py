@@ -198,8 +198,7 @@ def compile_time(runs: XlaRuns, **choice: Any) -> View:
         "are the extra compile time divided by the time saved in each iteration."
     ]
 
-    def draw() -> "alt.TopLevelMixin":
-        data = table.head(MARK_BUDGET)
+    def draw(data: pd.DataFrame) -> "alt.TopLevelMixin":
         data = data.assign(compile=data["compile_ns"].map(duration), steady=data["steady_ns"].map(duration))
         base = alt.Chart(data, width=WIDTH - 120).mark_point(size=60, filled=True, opacity=0.8)
         base = base.encode(
@@ -236,7 +235,13 @@ def compile_time(runs: XlaRuns, **choice: Any) -> View:
         )
         return alt.vconcat(scatter, strip.properties(height=alt.Step(28)), spacing=24)
 
-    return View("What does compiling cost, and when does it pay off?", finding, table, draw, notes)
+    return View(
+        "What does compiling cost, and when does it pay off?",
+        finding,
+        table,
+        lambda: charts.of_first(table, draw, MARK_BUDGET),
+        notes,
+    )
 
 
 @view(XlaRuns, Need(lambda runs: any(run.meta["has_samples"] for run in runs.ordered), NO_WARMUP))

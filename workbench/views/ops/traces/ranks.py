@@ -1,12 +1,14 @@
 """The ranks of a job: which one the others wait for, and what the collectives spend on waiting."""
 
+import pandas as pd
+
 from workbench.analysis.selection import Selection, selected
 from workbench.analysis.traces import ranks
 from workbench.analysis.traces.steps import parts_by_step
 from workbench.model.units import counted, duration, number, percent
 from workbench.readers.traces.elapsed import BUSY
 from workbench.views import charts
-from workbench.views.charts import MOST_BARS, alt
+from workbench.views.charts import alt
 from workbench.views.ops.traces.steps import IDLE_WORDS, SPLIT, device_name, stacked_parts
 from workbench.views.view import Need, View, view
 
@@ -100,8 +102,9 @@ def collectives(run: Selection) -> View:
     if run.meta.get("world_size", 0) > rows["device"].nunique():
         notes.append("Waiting for the ranks whose traces are not here counts as transfer.")
 
-    def draw() -> "alt.Chart":
-        top = table.loc[(table["transfer_ns"] + table["wait_ns"]).nlargest(MOST_BARS).index]
+    longest = table.loc[(table["transfer_ns"] + table["wait_ns"]).sort_values(ascending=False).index]
+
+    def draw(top: pd.DataFrame) -> "alt.Chart":
         top = top.assign(name=top["collective"] + " (ID " + top["id"].astype("str") + ")")
         data = top.melt("name", ["transfer_ns", "wait_ns"], "part", "time_ns")
         data = data.assign(part=data["part"].str.removesuffix("_ns"), time=data["time_ns"].map(duration))
@@ -109,7 +112,9 @@ def collectives(run: Selection) -> View:
         x = alt.X("time_ns:Q", title="Time on the average rank", axis=charts.time_axis())
         return charts.bars(data, "name", x, colour, ["name", "part", "time"]).encode(order="part:N")
 
-    return View("Do collectives wait or transfer?", finding, table, draw, notes)
+    return View(
+        "Do collectives wait or transfer?", finding, table, lambda: charts.of_first(longest, draw), notes
+    )
 
 
 @view(
