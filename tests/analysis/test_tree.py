@@ -167,6 +167,58 @@ def test_an_added_inferred_layer_is_still_one_added_scope(layers):
     }
 
 
+def test_layers_keep_their_own_sides_times(known):
+    eager, compiled = (known / f"torch/{name}_exact.json.gz" for name in ("eager", "compiled"))
+    own, joined = wb.tree(eager), wb.compare(eager, compiled).tree
+
+    assert joined.query("name == 'layer'")["baseline"].tolist() == pytest.approx(
+        own.query("name == 'layer'")["kernel_ns"].tolist()
+    )
+
+
+def test_an_op_that_moves_to_another_layer_takes_its_time_along():
+    def net(holder):
+        ops = [
+            [*one_pass()[:3], *[op("Softmax", 8e4, 77)] * (n == holder), *one_pass()[3:]] for n in range(6)
+        ]
+        return run_of(op("Embeddings"), *(each for layer in ops for each in layer))
+
+    layers = wb.compare(net(1), net(4)).tree.query("name == 'layer'")
+
+    assert layers["delta"].tolist() == pytest.approx([0, -8e4, 0, 0, 8e4, 0], abs=1)
+
+
+def test_a_layer_that_lost_its_attention_was_not_removed():
+    whole = one_pass()
+    lesser = [each for each in whole if each["op"] != "SdpaDecode"]
+    before, after = (run_of(op("Embeddings"), *first, *whole * 3) for first in (whole, lesser))
+
+    for comparison, delta in ((wb.compare(before, after), -30e3), (wb.compare(after, before), 30e3)):
+        changed = comparison.tree.iloc[1:].query("verdict != 'unchanged'")
+        assert changed[["name", "delta"]].values.tolist() == [["layer", pytest.approx(delta)]]
+
+
+def test_a_tree_of_times_that_all_round_to_zero_is_drawn():
+    assert valid_spec(views.by_scope(with_times(model(4), 0.0)).chart)
+
+
+def test_a_removed_block_is_not_a_gain_of_its_neighbour():
+    def net(*sizes):
+        return run_of(
+            *(op(name, 25e3, size) for size in sizes for name in ("Conv2d", "Unary", "Binary", "Pad"))
+        )
+
+    blocks = wb.compare(net(32, 64, 96, 128), net(64, 96, 999, 128)).tree.query("name == 'block'")
+
+    assert blocks["baseline"].max() == pytest.approx(1e5)
+
+
+def test_a_signpost_within_the_last_layer_does_not_cut_it():
+    tree = wb.tree(run_of(op("Embeddings"), "body", *one_pass() * 3, *one_pass()[:3], "kv", *one_pass()[3:]))
+
+    assert tree.query("name == 'layer'")["kernel_ns"].tolist() == [250e3] * 4
+
+
 def test_of_two_like_gains_that_a_loss_offsets_neither_is_the_change():
     def net(**times):
         return run_of(*(op(name, ns, module=f"Net_0 / {name}_0") for name, ns in times.items()))

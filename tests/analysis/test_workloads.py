@@ -6,11 +6,12 @@ import pytest
 
 import workbench as wb
 from tests.captures import llm, passes, strays, write_capture
-from tests.compare_runs import run_of, timed
+from tests.compare_runs import op, run_of, timed
 from workbench import store
 from workbench.analysis.history import narrow
 from workbench.analysis.history.tracking import tracked
 from workbench.analysis.workloads import by_workload
+from workbench.views import workloads
 from workbench.views.catalog import pages_of
 
 # Some are sizes of one model, and the two BERTs even have the same ops.
@@ -159,3 +160,25 @@ def test_among_many_models_a_total_must_move_further_than_they_scatter(ratio, st
     result = wb.check(night([ratio, *np.linspace(0.988, 1.012, 11)]), baseline=night([1] * 12))
 
     assert result.table.set_index(["check", "run"])["status"]["speed", "neta"] == status
+
+
+def test_models_from_far_apart_are_named_by_no_path_and_no_user(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/alice")
+
+    def names(*folders):
+        runs = [
+            run_of(op(f"Op{n}"), name="ops_perf_results", path=f"{folder}/ops_perf_results.csv")
+            for n, folder in enumerate(folders)
+        ]
+        return set(workloads.models(runs).table["model"])
+
+    assert names("/home/alice/runs/bert", "/mnt/nightly/clip") == {"bert", "clip"}
+    assert names("/home/alice", "/home/bob/clip") == {"model", "clip"}
+
+
+def test_repeats_in_folders_of_their_own_are_one_model_beside_another(tmp_path):
+    for name in ("first", "second", "third"):
+        write_capture(tmp_path / name / "ops_perf_results.csv", [1e4] * 3)
+    write_capture(tmp_path / "bert.csv", [1e4] * 9, size=64)
+
+    assert workloads.overview(wb.load_all(tmp_path)).finding.startswith("2 models in 4 runs.")

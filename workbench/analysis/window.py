@@ -16,7 +16,7 @@ from workbench.analysis.scopes.tree import Tree, tree_of
 from workbench.model import Run
 from workbench.model.errors import NothingToShow, WorkbenchError
 from workbench.model.kinds import kind_of
-from workbench.model.schemas import SCHEMAS, conformed
+from workbench.model.schemas import NAMELESS, SCHEMAS, conformed
 from workbench.model.units import counted, listed, nearest
 from workbench.readers.op_names import classified
 
@@ -70,6 +70,7 @@ class Capture:
         ops = conformed(run.ops.copy(deep=False), {name: SCHEMAS["ops"][name] for name in COLUMNS})
         if ops["family"].hasnans or ops["category"].hasnans:
             # A table made by hand, or kept in a store of version 1, has had no reader to supply these.
+            ops = ops.fillna({"op": NAMELESS})
             named = classified(conformed(ops, SCHEMAS["ops"]))
             ops = ops.fillna({column: named[column] for column in ("family", "category")})
         return cls(run, ops, run.table("signposts") if "signposts" in run.tables else NO_SIGNPOSTS)

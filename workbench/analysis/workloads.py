@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from workbench.analysis.selection import Selection, selected
+from workbench.files.privacy import HOMES
 from workbench.model import Run
 from workbench.model.errors import WorkbenchError
 from workbench.model.kinds import is_test, kind_of
@@ -75,12 +76,10 @@ def workload_names(runs: Sequence[Run]) -> list[str]:
     return names
 
 
-def shown_names(runs: Sequence[Run]) -> list[str]:
-    """`workload_names`, with a test by its own name, and a model that has none by its folder."""
-    return [
-        run.meta.get("test") or (full if name == UNNAMED else name)
-        for run, name, full in zip(runs, workload_names(runs), _full_names(runs), strict=True)
-    ]
+def shown_name(name: str, runs: Sequence[Run]) -> str:
+    """What a page calls a workload: a test by its own name, and a model that has none by its folder."""
+    own = {run.meta.get("test") or (name == UNNAMED and "".join(_telling_folders(run, 1))) for run in runs}
+    return (own.pop() if len(own) == 1 else "") or name
 
 
 def run_labels(runs: Sequence[Run]) -> dict[Run, str]:
@@ -259,15 +258,25 @@ def _own_name(run: Run) -> str:
     return _declared_name(run) or benchmark_name(run.name)
 
 
+def _telling_folders(run: Run, shared: int) -> list[str]:
+    """Those above its file that follow the `shared` ones. Names are sent on, so they hold no user or path."""
+    folder = _folder(run)
+    home = (
+        3 if {*folder.parts[1:2]} & {*HOMES} else len(Path.home().parts) * folder.is_relative_to(Path.home())
+    )
+    own = [
+        _cleaned(part, numbers=True)
+        for part in folder.parts[max(shared, home) :]
+        if part not in PROFILER_FOLDERS
+    ]
+    return own if shared > 1 and shared >= home else [*filter(None, own)][-1:]
+
+
 def _full_names(runs: Sequence[Run], *, numbers: bool = False) -> list[str]:
     """Each run's name after those of the folders that tell it from the others."""
-    folders = [_folder(run) for run in runs]
-    shared, names = len(Path(commonpath(folders)).parts), []
-    for run, folder in zip(runs, folders, strict=True):
-        parts = [
-            _cleaned(part, numbers=True) for part in folder.parts[shared:] if part not in PROFILER_FOLDERS
-        ]
-        parts.append(_declared_name(run) or _cleaned(run.name, numbers=numbers))
+    shared, names = len(Path(commonpath([_folder(run) for run in runs])).parts), []
+    for run in runs:
+        parts = [*_telling_folders(run, shared), _declared_name(run) or _cleaned(run.name, numbers=numbers)]
         is_stored = "id" in run.meta
         names.append(_own_name(run) if is_stored else "/".join(dict.fromkeys(filter(None, parts))) or UNNAMED)
     return names

@@ -49,8 +49,7 @@ def export_html(notebook: nbformat.NotebookNode, *, name: str, folder: Path) -> 
 
     shown = (output.get("data", {}) for own in outputs for output in own)
     openings = [data[HEADLINE_TYPE] for data in shown if HEADLINE_TYPE in data]
-    opening: dict[str, Any] = dict(*openings[:1])
-    opening["point"] = next(iter(opening.pop("points", [])), "")
+    opening = Headline.of(**openings[0]) if openings else Headline()
     body = "".join(
         f'<details class="group"><summary>{as_html(own[:1])}</summary>{as_html(own[1:])}</details>'
         if is_folded
@@ -61,8 +60,8 @@ def export_html(notebook: nbformat.NotebookNode, *, name: str, folder: Path) -> 
     script = _script()
     tables = Path(itables.options.dt_bundle)
     return template("report.html").render(
-        title=opening.get("title") or (unescape(heading[1]) if heading else name),
-        headline=json.dumps(opening),
+        title=opening.title or (unescape(heading[1]) if heading else name),
+        headline=json.dumps(asdict(opening)),
         body=body,
         absences=list(dict.fromkeys(absences)),
         items=_inert(items),
@@ -151,6 +150,10 @@ class Headline:
     title: str = ""
     finding: str = ""
     point: str = ""
+
+    @classmethod
+    def of(cls, points: Sequence[str], **said: Any) -> "Headline":
+        return cls(**said, point="".join(points[:1]))
 
 
 def headline(page: Path) -> Headline:

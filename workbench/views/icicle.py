@@ -60,7 +60,7 @@ def icicle(rows: pd.DataFrame, width: pd.Series, colours: Mapping[str, str]) -> 
         x0=start / whole, x1=(start + own) / whole, level=tree.depths
     )
     data = data.iloc[np.sort(np.argsort(-own, kind="stable")[:MOST_NODES])]
-    data = data[(data["x1"] > data["x0"]) & (data["level"] < MOST_LEVELS)].assign(
+    data = data[((data["x1"] > data["x0"]) | (data["level"] == 0)) & (data["level"] < MOST_LEVELS)].assign(
         node=lambda each: each.index
     )
     focus = alt.selection_point(name=FOCUS, fields=["node", "x0", "x1"], toggle=False)

@@ -8,7 +8,7 @@ from workbench.analysis.latency import LATENCY, latency
 from workbench.analysis.profile import time_by
 from workbench.analysis.runs import RunSet
 from workbench.analysis.selection import Selection, selected
-from workbench.analysis.workloads import by_workload, shown_names
+from workbench.analysis.workloads import by_workload, shown_name
 from workbench.model import PROBLEMS, merged_notes, with_code
 from workbench.model.units import counted, duration, listed, percent
 from workbench.views import charts
@@ -25,8 +25,9 @@ class Workloads(RunSet):
 
     @cached_property
     def by_name(self) -> dict[str, list[Selection]]:
-        runs = [selected(run) for run in self]
-        return by_workload(runs, shown_names(runs))
+        found = by_workload([selected(run) for run in self])
+        shown = [shown_name(name, runs) for name, runs in found.items()]
+        return dict(zip(shown, found.values(), strict=True)) if len(set(shown)) == len(found) else found
 
     @cached_property
     def table(self) -> pd.DataFrame:

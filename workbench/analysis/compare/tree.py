@@ -50,8 +50,6 @@ class Joined:
         matched = pairs[["left", "right"]].loc[lambda rows: (rows != NONE).all(axis=1)]
         one, other = _Half(old, before, before[matched["left"]]), _Half(new, after, after[matched["right"]])
         rows: list[tuple[str, str, int]] = []
-        # For each node, the innermost declared one among itself and those above it.
-        homes: list[int] = []
         left: list[tuple[int, int, int]] = [(NONE, ROOT, ROOT)]
         while left:
             parent, a, b = left.pop()
@@ -60,8 +58,6 @@ class Joined:
             children, joined = _children(one, other, a, b), len(rows) - 1
             # A node's own ops are a child too, so that the children add up to it.
             rows += [(OWN, OWN, joined)] * bool(children)
-            home = joined if half.declared[node] or parent == NONE else homes[parent]
-            homes += [home] * (len(rows) - joined)
             for half, node in ((one, a), (other, b)):
                 if node != NONE:
                     half.joined[node : half.tree.ends[node]] = len(rows) - 1
@@ -71,12 +67,9 @@ class Joined:
         nodes["label"] = nodes["label"].mask(
             again > 0, nodes["label"] + " (" + (again + 1).astype("str") + ")"
         )
-        leaves = one.joined[before], other.joined[after]
-        # Each side's loops are inferred apart. An op that only falls in another block has moved no time.
-        was, now, home_of = leaves[0][matched["left"]], leaves[1][matched["right"]], np.array(homes)
-        leaves[0][matched["left"]] = np.where(home_of[was] == home_of[now], now, was)
+        tree, leaves = Tree(nodes, np.arange(len(nodes))), (one.joined[before], other.joined[after])
         return cls(
-            Tree(nodes, np.arange(len(nodes))), (one.joined, other.joined), leaves, (baseline, candidate)
+            tree, (one.joined, other.joined), _in_like_scopes(tree, *leaves, matched), (baseline, candidate)
         )
 
     def of_times(
@@ -159,9 +152,7 @@ class _Half:
 
     def __init__(self, tree: Tree, leaf: np.ndarray, matched: np.ndarray) -> None:
         self.tree, self.matched, self.joined = tree, matched, np.zeros(len(tree.nodes), "int64")
-        self.names, self.labels, self.declared = (
-            tree.nodes[c].tolist() for c in ("name", "label", "declared")
-        )
+        self.names, self.labels = (tree.nodes[column].tolist() for column in ("name", "label"))
         self.ops, self.shared = tree.counts(leaf), tree.counts(matched)
 
     @cached_property
@@ -181,6 +172,30 @@ class _Half:
         """Which of these nodes holds each matched op, or their number."""
         place = np.searchsorted(children, self.matched, "right") - 1
         return np.where((place >= 0) & (self.matched < self.tree.ends[children][place]), place, len(children))
+
+
+def _in_like_scopes(
+    tree: Tree, old: np.ndarray, new: np.ndarray, matched: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each side's leaves, with a matched op in one of them where the sides were only divided otherwise.
+
+    Their loops are inferred apart. So an op at the edge of a block may fall in the next, and a layer that
+    gained or lost an op may be a layer on one side only.
+    """
+    was, now, names = old[matched["left"]], new[matched["right"]], tree.nodes["name"]
+    before, after, stay, pairs = map(tree.counts, (old, new, was[was == now], was))
+    is_alike = (names == OWN) | (names.isin(UNNAMED) & (2 * stay > np.maximum(before, after)))
+    homes = np.arange(len(names))
+    for node in np.flatnonzero(is_alike[ROOT + 1 :]) + 1:
+        homes[node] = homes[tree.parents[node]]
+    # A copy that really came or went leaves as many ops without a partner.
+    is_copy = names.isin([LAYER, BLOCK]).to_numpy()
+    seems_gone = is_copy & (after == 0) & ((before - pairs)[tree.parents] < before)
+    seems_new = is_copy & (before == 0) & ((after - tree.counts(now))[tree.parents] < after)
+    old, new = old.copy(), new.copy()
+    old[matched["left"]] = np.where((homes[was] == homes[now]) | seems_new[now], now, was)
+    new[matched["right"]] = np.where(seems_gone[was] & ~seems_new[now], was, now)
+    return old, new
 
 
 def _children(one: _Half, other: _Half, a: int, b: int) -> list[tuple[int, int]]:

@@ -23,21 +23,22 @@ def layer_numbers(ops: Launches, declared: Declared) -> np.ndarray:
         return named
     numbers, forward = np.full(len(ops), OUT), np.flatnonzero(~ops.is_backward & ~ops.updates)
     if loop := layer_loop(ops.at(forward)):
-        numbers[forward] = _within_their_scope(loop.numbers(len(forward)), ops.scope[forward], declared)
+        numbers[forward] = _within_their_module(loop.numbers(len(forward)), ops.scope[forward], declared)
         tied = np.flatnonzero(~np.isnan(ops.caused_ns))
         causes = np.fmax.accumulate(ops.called_ns[forward]).searchsorted(ops.caused_ns[tied]) - 1
         numbers[tied] = np.where(causes < 0, OUT, numbers[forward[causes]])
     return numbers
 
 
-def _within_their_scope(numbers: np.ndarray, scopes: np.ndarray, declared: Declared) -> np.ndarray:
-    """The first and the last layer end with the scope that holds those between, as at a model's head."""
+def _within_their_module(numbers: np.ndarray, scopes: np.ndarray, declared: Declared) -> np.ndarray:
+    """The first and the last layer end with the module that holds those between, as at a model's head."""
     between = np.unique(scopes[(numbers > 0) & (numbers < numbers.max())]).tolist()
-    shared = [own[0] for own in zip(*map(declared.chain, between), strict=False) if len(set(own)) == 1]
+    levels = zip(*map(declared.chain, between), strict=False)
+    shared = [own[0] for own in levels if len(set(own)) == 1 and declared.kinds[own[0]] == MODULE]
     if not shared:
         return numbers
     is_inside = declared.around(np.arange(len(declared.names)) == shared[-1])[scopes] != NO_SCOPE
-    # A layer that lies wholly in another scope is that scope's.
+    # A layer that lies wholly in another module stays one.
     return np.where(is_inside | ~np.isin(numbers, numbers[is_inside]), numbers, OUT)
 
 

@@ -95,7 +95,7 @@ def _sentence(comparison: Comparison, kind: pd.Series, rows: pd.DataFrame) -> st
         why += f" The change is on {kind['moved_in']}."
     if (rows["family"] != rows["baseline_family"]).all():
         return f"{before}{where} became {after}, {verdict}: {from_to(kind, share=True)}.{each}"
-    if copies == 1 < len(rows) < (every := (comparison.table["family"] == kind["family"]).sum()):
+    if copies == 1 < len(rows) < (every := (comparison.candidate.items["family"] == kind["family"]).sum()):
         after = f"{len(rows):,} of the {every:,} {after.partition(' ')[2]}"
     return f"{after}{where} got {verdict}: {from_to(kind, share=True)}.{each}{why}"
 
@@ -267,7 +267,7 @@ def _what_would_settle(comparison: Comparison, matched: pd.DataFrame) -> list[st
     unsettled = matched[matched["verdict"] == INCONCLUSIVE]
     # Ops that together could not move the total are worth no further run.
     least = np.expm1(comparison.evidence.threshold.max()) * total.baseline if comparison.additive else 0
-    needed = unsettled["more_repeats"][: None if unsettled["delta"].abs().sum() >= least else 0]
+    needed = unsettled["more_repeats"] if unsettled["delta"].abs().sum() >= least else pd.Series()
     # A change that sits on the threshold is never settled, and so ranks last.
     usual = np.sort(needed.to_numpy("float64", na_value=np.inf))[len(needed) // 2] if len(needed) else np.inf
     rows = f"{'most of ' * (len(needed) > 1)}the {counted(len(needed), f'inconclusive {comparison.noun}')}"
