@@ -136,6 +136,21 @@ def test_a_large_change_that_only_the_correction_holds_back_is_named():
     assert (first["name"], first["verdict"]) == ("b77", "inconclusive")
 
 
+def test_a_change_of_less_than_a_tick_of_the_timer_is_not_even_perhaps_one():
+    def trace(*ticks):
+        ops = [
+            op(name, ns, loop=step)
+            for step, tick in enumerate(ticks, 1)
+            for name, ns in (("mm", 9e5), ("fill", tick))
+        ]
+        return run_of(*ops, profiler="torch")
+
+    comparison = wb.compare(trace(1e3, 1e3, 0, 1e3, 1e3, 1e3), trace(1e3, 1e3, 0, 0, 1e3, 0))
+
+    assert comparison.table["low"][1] < 1 < comparison.table["high"][1]
+    assert "Perhaps" not in repr(compare.overview(comparison))
+
+
 def test_repeats_that_nobody_would_run_are_not_advised():
     scatter = np.exp([-0.06, 0, 0.06])
     comparison = wb.compare(table_of({"a": 10 * scatter}), table_of({"a": 10.7 * scatter}))

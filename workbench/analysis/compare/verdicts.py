@@ -118,7 +118,10 @@ def judge(evidence: Evidence, caution: float = 0) -> pd.DataFrame:
     width = np.maximum.reduce([evidence.noise, threshold, one.spread, other.spread])
     same = size <= np.maximum(threshold, width / 2)
     width = np.maximum(width, NEAREST_APART * evidence.noise + (one.spread + other.spread) / 2)
-    # A coarse timer turns the least change into a whole tick.
+    # A coarse timer turns the least change into a whole tick, so no margin is narrower than one.
+    width = np.fmax(
+        width, np.log1p(evidence.resolution / np.where(known, np.fmin(one.level, other.level), np.nan))
+    )
     real = (size > width) & ~(np.abs(other.level - one.level) <= evidence.resolution)
     allowed = np.maximum(width, caution * np.maximum(evidence.noise, np.minimum(threshold, LEAST_STRAY)))
     deviation, p_value = width / DEVIATIONS_IN_BAND, np.full(len(size), np.nan)

@@ -94,7 +94,8 @@ def near_miss(comparison: Comparison) -> pd.Series:
     """For each inconclusive change whose whole interval is beyond the threshold, how far beyond; else NaN."""
     rows = comparison.changes
     beyond = beyond_threshold(rows, comparison)
-    return beyond.where((rows["verdict"] == INCONCLUSIVE) & (beyond > 0))
+    is_seen = rows["delta"].abs() > comparison.evidence.resolution[rows.index]
+    return beyond.where((rows["verdict"] == INCONCLUSIVE) & (beyond > 0) & is_seen)
 
 
 def how_small(total: Total, evidence: Evidence) -> str:

@@ -86,7 +86,7 @@ def by_scope(comparison: Comparison, *, unfold: bool = False) -> View:
             ]
             lists[node] = listing(pd.Series(lines, own.index, "str"), own["candidate"] - own["baseline"])
         size = [
-            duration(delta, signed=True) + f" ({change(ratio)})" * (ratio > 0)
+            duration(delta, signed=True) + f" ({change(ratio)})" * (0 < round(ratio, 3) != 1)
             for delta, ratio in zip(rows["delta"], rows["ratio"], strict=True)
         ]
         kind = rows["verdict"].mask(rows["verdict"].isin(QUIET), NOISE)
