@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from data.generators.traces import Recorder
 from tests.captures import one_pass
 from tests.compare_runs import op, run_of, with_times
 from tests.valid_charts import valid_spec
@@ -235,6 +236,26 @@ def test_a_scope_without_a_name_says_what_it_holds():
     view = views.by_scope(run_of(op("Tilize"), *block * 4, op("Matmul")))
 
     assert view.finding.startswith("loop (Conv2d etc.) / block ×4 (Conv2d etc.) takes 21.2 µs")
+
+
+def test_a_ranks_op_lies_in_its_own_range_and_not_in_its_namesakes_on_another_rank(shared):
+    times = wb.tree(shared / "traces/two_ranks").groupby("name")["kernel_ns"].sum()
+
+    # The kernels that rank 1 launches within these ranges in its first step.
+    assert times[["## sdd_preprocess_splits ##", "## optimizer ##"]].tolist() == [2_958_000, 45_758_000]
+
+
+def test_a_range_around_all_steps_is_one_phase_though_the_ranks_take_turns_to_be_slowest(tmp_path):
+    for rank in (0, 1):
+        trace = Recorder(rank=rank, world_size=2)
+        with trace.span("training"):
+            for number in range(4):
+                with trace.step(number), trace.module("Net_0"):
+                    trace.op("aten::mm", "gemm", 100 + 50 * (number % 2 == rank))
+                    trace.synchronise()
+        trace.write(tmp_path / f"rank-{rank}.json")
+
+    assert wb.load(tmp_path).table("phases")[["passes", "kernel_ns"]].values.tolist() == [[4, 150e3]]
 
 
 def test_folded_stacks_add_up(cli, known, tmp_path):

@@ -89,8 +89,9 @@ class Launches:
         softens = does.pop("softens")
         does["attends"] = does["attends"] if does["attends"].any() else softens
         does["is_backward"] |= among("stage", BACKWARD, RECOMPUTE)
-        # A mesh's signposts stand before the first of an op's rows.
-        scope = declared.of_row[np.unique(mesh.op, return_index=True)[1][mesh.op[rows]]]
+        # A mesh's signposts stand before the first of an op's rows. Ranks have scopes of their own.
+        firsts = rows if "elapsed_ns" in ops else np.unique(mesh.op, return_index=True)[1][mesh.op[rows]]
+        scope = declared.of_row[firsts]
         if (
             does["is_backward"].any()
             and not among("stage", BACKWARD).any()
