@@ -16,7 +16,7 @@ from workbench.analysis.scopes.executions import INFERRED
 from workbench.analysis.scopes.launches import DOES
 from workbench.analysis.selection import Selection, selected
 from workbench.model import Run, metrics
-from workbench.model.kinds import kind_of
+from workbench.model.kinds import is_trace, kind_of
 from workbench.model.units import counted, percent
 from workbench.stats.intervals import middle
 
@@ -149,7 +149,7 @@ def phase_table(run: Run) -> pd.DataFrame:
         each.reindex(range(firsts[-1])).to_numpy()
         for each in (_summed(every, lambda: (ops, gaps)), _compiled(every, ops, gaps))
     )
-    rows, typical, embedded = [], [], _embedded(ops) if "profiler" in run.meta else {}
+    rows, typical, embedded = [], [], _embedded(ops) if is_trace(run) else {}
     for phase, (first, end) in zip(scopes.found, pairwise(firsts), strict=True):
         typical.append(first + scopes.typical(phase))
         is_warm = ~(compiled[first:end] > _most_compiled(phase)) & (phase.role == MEASURED)

@@ -10,6 +10,7 @@ from workbench.analysis.scopes.tree import BLOCK, LAYER, LOOP, PASS, ROOT, Tree
 from workbench.analysis.selection import Selection, select, selected
 from workbench.files import PathLike
 from workbench.model import Run
+from workbench.model.kinds import is_trace
 from workbench.model.schemas import BACKWARD, FORWARD, NO_SCOPE, RECOMPUTE
 
 # More siblings of one name than this are alike whatever they hold. One is unlike the rest by this share.
@@ -39,7 +40,7 @@ def tree(run: Run | PathLike, phase: str | None = None) -> pd.DataFrame:
     table = found.as_table().join(found.nodes["declared"])
     table["ops"] = found.below(found.own(~ops["host"].to_numpy(), leaf)).astype("int64")
     table["kernel_ns"], table["self_ns"] = summed(times), np.where(timed, own, np.nan)
-    if "profiler" in chosen.meta:
+    if is_trace(chosen):
         stage = ops["stage"].fillna(FORWARD)
         for each in (FORWARD, BACKWARD, RECOMPUTE) if ops["stage"].notna().any() else (FORWARD,):
             table[f"{each}_ns"] = summed(times * (stage == each).to_numpy())

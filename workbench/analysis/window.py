@@ -15,7 +15,7 @@ from workbench.analysis.scopes.passes import EVIDENCE, ON_REQUEST, Evidence
 from workbench.analysis.scopes.tree import Tree, tree_of
 from workbench.model import Run
 from workbench.model.errors import NothingToShow, WorkbenchError
-from workbench.model.kinds import kind_of
+from workbench.model.kinds import is_trace, kind_of
 from workbench.model.schemas import NAMELESS, SCHEMAS, conformed
 from workbench.model.units import counted, listed, nearest
 from workbench.readers.op_names import classified
@@ -101,7 +101,7 @@ class Capture:
         if places is not None:
             ops = ops.take(places)
             mesh, declared = devices.Mesh.of(ops), Declared(declared.table, np.full(len(ops), OUT))
-        return find_scopes(ops, mesh, declared, steps="profiler" in self.run.meta, evidence=evidence)
+        return find_scopes(ops, mesh, declared, steps=is_trace(self.run), evidence=evidence)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from workbench.analysis.selection import Selection, selected
-from workbench.files.privacy import HOMES
+from workbench.files.privacy import HOMES, home_folder
 from workbench.model import Run
 from workbench.model.errors import WorkbenchError
 from workbench.model.kinds import is_test, kind_of
@@ -260,10 +260,8 @@ def _own_name(run: Run) -> str:
 
 def _telling_folders(run: Run, shared: int) -> list[str]:
     """Those above its file that follow the `shared` ones. Names are sent on, so they hold no user or path."""
-    folder = _folder(run)
-    home = (
-        3 if {*folder.parts[1:2]} & {*HOMES} else len(Path.home().parts) * folder.is_relative_to(Path.home())
-    )
+    folder, mine = _folder(run), Path(home_folder())
+    home = 3 if {*folder.parts[1:2]} & {*HOMES} else len(mine.parts) * folder.is_relative_to(mine)
     own = [
         _cleaned(part, numbers=True)
         for part in folder.parts[max(shared, home) :]

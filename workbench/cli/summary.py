@@ -28,6 +28,7 @@ from workbench.cli.options import (
 )
 from workbench.cli.terminal import print_view, print_views, working
 from workbench.model.errors import NothingToShow, WorkbenchError
+from workbench.model.kinds import is_trace
 
 if TYPE_CHECKING:
     from workbench.analysis.selection import Selection
@@ -170,7 +171,7 @@ def _sections(
         grouped = others.get(by, [partial(ops.slowest_ops, by=by.value)]) if by else []
         wanted += [(view, None if view in (ops.typical_layer, ops.by_scope) else top) for view in grouped]
         wanted += [(_listing if printed is Format.text else ops.all_ops, None)] * every_op
-        if advice and ops.traces.is_trace(subject):
+        if advice and is_trace(subject):
             wanted.append((ops.traces.next_steps, None))
         elif advice:
             wanted.append((ops.advice if printed is Format.json else _advice_in_words, None))

@@ -20,6 +20,11 @@ HOMES = ("home", "Users")
 Data = TypeVar("Data")
 
 
+def home_folder() -> str:
+    """The user's own folder, which may lie anywhere and have any name."""
+    return os.path.expanduser("~")  # noqa: PTH111 (Path.home may raise)
+
+
 def without_paths(data: Data) -> Data:
     """A text, or lists and dicts of them, with each absolute path cut down to its last name."""
     value: Any = data
@@ -28,8 +33,7 @@ def without_paths(data: Data) -> Data:
     elif isinstance(data, list | tuple):
         value = [without_paths(item) for item in data]
     elif isinstance(data, str) and ("/" in data or "\\" in data):
-        # The user's own folder may lie anywhere, and have any name.
-        home = os.path.expanduser("~").rstrip("/")  # noqa: PTH111 (Path.home may raise)
+        home = home_folder().rstrip("/")
         text = re.sub(rf"{START}{re.escape(home)}(?![\w-])", "/home/~", data) if home else data
         value = PATH.sub(_last_name, text)
     if isinstance(value, str) and ".pt.trace" in value:

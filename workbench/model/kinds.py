@@ -51,9 +51,13 @@ KINDS = {
 SUITE = Kind("ttrt suite", "ops", "tests", "suite", "op")
 
 
+def is_trace(run: "Run") -> bool:
+    return "profiler" in run.meta
+
+
 def kind_of(run: "Run") -> Kind:
     """The run's kind. One that is not listed works as an ops report if it has ops, else as benchmarks."""
-    if "profiler" in run.meta and run.kind == "ops":
+    if is_trace(run) and run.kind == "ops":
         return replace(KINDS["ops"], label="PyTorch trace", marker="record_function range")
     if run.kind in KINDS:
         return KINDS[run.kind]
@@ -62,7 +66,7 @@ def kind_of(run: "Run") -> Kind:
 
 def may_round_to_zero(run: "Run") -> bool:
     """Whether a kernel time of 0 can be a measurement. Older PyTorch traces count whole microseconds."""
-    return "profiler" in run.meta
+    return is_trace(run)
 
 
 def is_test(run: "Run") -> bool:

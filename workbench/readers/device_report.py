@@ -6,6 +6,7 @@ import polars as pl
 
 from workbench.model import Note, Run
 from workbench.model.errors import WorkbenchError
+from workbench.model.kinds import is_trace
 from workbench.model.schemas import CALL_ID_STRIDE, known
 from workbench.readers import host_log, ops
 from workbench.readers.device import name_of
@@ -66,10 +67,7 @@ def together(runs: list[Run]) -> list[Run]:
     reports = [
         run
         for run in runs
-        if run.kind == "ops"
-        and "signposts" in run.tables
-        and "profiler" not in run.meta
-        and "id" not in run.meta
+        if run.kind == "ops" and "signposts" in run.tables and not is_trace(run) and "id" not in run.meta
     ]
     # Only a half has no `source`: its rows are not the file's.
     halves, copies = [run for run in reports if "source" not in run.tables], set()

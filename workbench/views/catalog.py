@@ -14,8 +14,6 @@ from workbench.model.units import listed
 from workbench.views.overview import MOST_PHASES
 from workbench.views.view import Page
 
-# A page goes into this many phases. It lists them all.
-
 
 def page_for(runs: Sequence[Run]) -> Page:
     return getattr(views, shared_kind(runs).views).PAGE

@@ -58,9 +58,8 @@ def overview(result: CheckResult) -> View:
     notes = synthetic_notes(result.runs)
     if covered := [line for each in result.outcomes if each.check == COVERAGE for line in each.details]:
         lines = list(dict.fromkeys(covered))
-        facts["Outside that share"] = ". ".join(
-            lines[:MOST_POINTS]
-        ) + ". The table of checks has the rest" * (len(lines) > MOST_POINTS)
+        more = ["The table of checks has the rest"] * (len(lines) > MOST_POINTS)
+        facts["Outside that share"] = ". ".join([*lines[:MOST_POINTS], *more])
     status: Status = "failed" if not result else "warning" if result.with_status("warning") else "passed"
     title = f"The regression gate {'PASSED' if result else 'FAILED'}"
     return View(title, result.headline, points=points, facts=facts, notes=notes, status=status)

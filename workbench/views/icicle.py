@@ -1,6 +1,6 @@
 """A tree as an icicle chart, and as a table that a terminal or a phone can show."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -40,10 +40,19 @@ def indented(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def listing(lines: pd.Series, weights: pd.Series) -> str:
-    """The largest of a node's lines, and how many more it has."""
-    more = [f"and {len(lines) - MOST_LINES + 1:,} more"] * (len(lines) > MOST_LINES)
-    return "\n".join([*lines[weights.abs().nlargest(MOST_LINES - len(more)).index], *more])
+def listings(
+    rows: pd.DataFrame, width: pd.Series, ops: pd.DataFrame, lines: Callable[[pd.DataFrame], pd.Series]
+) -> pd.Series:
+    """For each node that is drawn, its largest `lines` and how many more it has.
+
+    `ops` has sums by node and name. `lines` gets those below one node, and gives a weight for each text.
+    """
+    ends, lists = as_tree(rows).ends, {}
+    for node in width.nlargest(MOST_NODES).index:
+        weights = lines(ops.loc[node : ends[node] - 1].groupby(level=1).sum())
+        more = [f"and {len(weights) - MOST_LINES + 1:,} more"] * (len(weights) > MOST_LINES)
+        lists[node] = "\n".join([*weights.abs().nlargest(MOST_LINES - len(more)).index, *more])
+    return pd.Series(lists)
 
 
 def icicle(rows: pd.DataFrame, width: pd.Series, colours: Mapping[str, str]) -> "alt.LayerChart":

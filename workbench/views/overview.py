@@ -10,7 +10,7 @@ from workbench.analysis.selection import Selection, filters_text
 from workbench.hardware import chip_of
 from workbench.model import SYNTHETIC, Run
 from workbench.model.errors import NothingToShow
-from workbench.model.kinds import kind_of
+from workbench.model.kinds import is_trace, kind_of
 from workbench.model.schemas import Meta
 from workbench.model.units import counted, duration, listed, number, number_ranges
 from workbench.views.view import ViewFunction
@@ -35,6 +35,7 @@ def files_text(runs: Iterable[Run], most: int = 5) -> str:
     )
 
 
+# A page goes into this many phases. It lists them all.
 MOST_PHASES = 5
 
 
@@ -103,16 +104,16 @@ def _times(run: Selection) -> str:
 def selection_facts(run: Selection) -> dict[str, str]:
     chip = ", ".join(filter(None, [chip_text(run.meta), run.meta.get("arch_source")]))
     facts = {"Files": files_text([run])}
-    facts["Device" if "profiler" in run.meta else "Chip"] = chip or "unknown; name it with --arch"
+    facts["Device" if is_trace(run) else "Chip"] = chip or "unknown; name it with --arch"
     if len(devices := run.whole.ops["device"].dropna().unique()) > 1:
-        merged = "each op counts once, at its slowest device"
-        merged += " (collectives at their mean)" * kind_of(run).sees_host
-        merged = (
-            "a step's ops are those of the device with most kernel time" if "profiler" in run.meta else merged
-        )
-        facts["Devices"] = (
-            f"{number_ranges(devices)}; {merged if run.has_row_per_op else 'times are summed over them'}"
-        )
+        if not run.has_row_per_op:
+            merged = "times are summed over them"
+        elif is_trace(run):
+            merged = "a step's ops are those of the device with most kernel time"
+        else:
+            merged = "each op counts once, at its slowest device"
+            merged += " (collectives at their mean)" * kind_of(run).sees_host
+        facts["Devices"] = f"{number_ranges(devices)}; {merged}"
     facts["Window"] = run.window.description
     if run.window.phases and (rest := set_aside(run)):
         facts["Set aside"] = listed(rest)

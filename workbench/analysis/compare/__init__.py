@@ -40,7 +40,7 @@ from workbench.analysis.window import check_window
 from workbench.hardware import accelerator_of
 from workbench.model import Note, Run, merged_notes, without_code
 from workbench.model.errors import WorkbenchError
-from workbench.model.kinds import is_suite, kind_of, newest_results
+from workbench.model.kinds import is_suite, is_trace, kind_of, newest_results
 from workbench.model.metrics import HOST_THRESHOLD, OF_A_PASS, Tuning
 from workbench.model.schemas import COLLECTIVE
 from workbench.model.units import counted, listed
@@ -234,13 +234,13 @@ def _evidence(baseline: Side, candidate: Side, paired: Paired) -> tuple[Evidence
 
     one, other = map(summarise, samples)
     kinds = pd.factorize(rows["family" if "family" in rows else "metric"], use_na_sentinel=False)[0]
-    is_trace = any("profiler" in side.runs[0].meta for side in (baseline, candidate))
+    has_trace = any(is_trace(side.runs[0]) for side in (baseline, candidate))
     resolution = np.nan_to_num(1 / ns_per(rows["unit"]))
-    if is_trace and any(not np.nansum(side.samples % 1000) for side in (baseline, candidate)):
+    if has_trace and any(not np.nansum(side.samples % 1000) for side in (baseline, candidate)):
         # Old traces count whole microseconds.
         resolution *= 1000
     most = np.full(len(rows), MOST_NOISE)
-    if "family" in rows and not is_trace:
+    if "family" in rows and not has_trace:
         # A collective waits for the other chips.
         most[rows["metric"].isin(ON_DEVICE) & (rows["category"] != COLLECTIVE)] = MOST_KERNEL_NOISE
     steady, one_process = (rows["changed"] == "").to_numpy() & ~moves, within_process[0] & within_process[1]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from workbench.analysis.selection import selected
-from workbench.analysis.traces.steps import is_trace
 from workbench.model import Note, Run
+from workbench.model.kinds import is_trace
 
 IN_LAYER, OUTSIDE = "one layer", "outside the layers"
 NO_MATCH = Note(

@@ -7,10 +7,6 @@ from workbench.model import Run
 from workbench.readers.traces.elapsed import PARTS
 
 
-def is_trace(run: Run) -> bool:
-    return "profiler" in run.meta
-
-
 def is_on_cpu(run: Run) -> bool:
     return run.meta.get("device") == "CPU"
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.model import Note, Run
+from workbench.model.kinds import is_trace
 from workbench.model.schemas import SCOPES
 from workbench.model.units import counted
 from workbench.readers.traces.events import CALL, FILL, KERNEL, NONE, Events, Trace
@@ -56,7 +57,7 @@ def with_recordings_lent(runs: list[Run]) -> list[Run]:
     lenders = [run for run in runs if RECORDING in run.tables and run.ops["graph"].isna().all()]
     kept, used = [], set()
     for run in runs:
-        for lender in lenders if "profiler" in run.meta and "graph" in run.ops else []:
+        for lender in lenders if is_trace(run) and "graph" in run.ops else []:
             if (
                 lender.meta.get("rank") == run.meta.get("rank")
                 and (own := lent(run, lender.table(RECORDING))) is not run

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.model import Note, Run, merged_notes
+from workbench.model.kinds import is_trace
 from workbench.model.schemas import CALL_ID_STRIDE, FIRST_ID, NO_SCOPE
 from workbench.model.units import listed, number_ranges
 
@@ -20,7 +21,7 @@ def with_ranks_joined(runs: list[Run]) -> list[Run]:
     Ranks of one job are in one folder, or in one each side by side, and have the same size of job. Where a
     rank has several files, they are several recordings, in order of time.
     """
-    if not (ranks := [run for run in runs if "rank" in run.meta and "profiler" in run.meta]):
+    if not (ranks := [run for run in runs if "rank" in run.meta and is_trace(run)]):
         return runs
     in_folder: dict[Path, set[int]] = defaultdict(set)
     for run in ranks:

@@ -23,7 +23,7 @@ from workbench.analysis.compare.verdicts import (
 from workbench.analysis.history.series import short_commit
 from workbench.analysis.samples import ns_per
 from workbench.model.errors import WorkbenchError
-from workbench.model.kinds import kind_of
+from workbench.model.kinds import is_trace, kind_of
 from workbench.model.schemas import NAMELESS
 from workbench.model.units import change, change_interval, counted, duration, listed, moved, percent
 from workbench.views import charts
@@ -180,7 +180,7 @@ def side_facts(side: Side) -> str:
     if side.models:
         files = f"{side.name}: {counted(side.models, 'model')}, {counted(len(side.runs), 'run')}"
     # Tenstorrent's profiler stamps its files with the host's time, and names no zone.
-    is_local = kind_of(side.runs[-1]).has_ops and "profiler" not in meta
+    is_local = kind_of(side.runs[-1]).has_ops and not is_trace(side.runs[-1])
     time = f"{meta['time']:%Y-%m-%d %H:%M} {'local time' if is_local else 'UTC'}" if meta.get("time") else ""
     commits = {run.meta.get("commit") for run in side.runs}
     commit = f"commit {short_commit(meta['commit'])}" if len(commits) == 1 and meta.get("commit") else ""

@@ -7,6 +7,7 @@ import pandas as pd
 from workbench.analysis.compare import unlike
 from workbench.analysis.compare.result import Comparison
 from workbench.analysis.compare.sides import Side
+from workbench.analysis.compare.tree import SIDES
 from workbench.analysis.compare.verdicts import FASTER, SLOWER
 from workbench.analysis.selection import selected
 from workbench.analysis.traces.steps import of_longest_device, typical_parts
@@ -19,8 +20,6 @@ from workbench.views.charts import CATEGORY_COLOURS, alt
 from workbench.views.compare.common import compared
 from workbench.views.ops.traces.steps import IDLE_WORDS, part_label, stacked_parts
 from workbench.views.view import Need, Tab, View, applies, view
-
-SIDES = ["baseline", "candidate"]
 
 
 def _runs(comparison: Comparison) -> list:
@@ -44,12 +43,11 @@ def _typical(side: Side) -> pd.DataFrame:
 
 def _changes(comparison: Comparison) -> pd.DataFrame:
     sides = comparison.baseline, comparison.candidate
-    table = pd.DataFrame(
-        {f"{name}_ns": _typical(side).median() for name, side in zip(SIDES, sides, strict=True)}
-    )
+    typical = [_typical(side) for side in sides]
+    table = pd.DataFrame({f"{name}_ns": own.median() for name, own in zip(SIDES, typical, strict=True)})
     before, after = (
-        _typical(side) if side.runs[1:] else of_longest_device(selected(side.runs[0]))[list(PARTS)]
-        for side in sides
+        own if side.runs[1:] else of_longest_device(selected(side.runs[0]))[list(PARTS)]
+        for side, own in zip(sides, typical, strict=True)
     )
     is_apart = (before.min() > after.max()) | (after.min() > before.max())
     return table.assign(

@@ -16,7 +16,7 @@ from workbench.model.schemas import NAMELESS
 from workbench.model.units import amount, change, duration, listed, moved
 from workbench.views.charts import alt
 from workbench.views.compare.common import OF_OPS, beyond_threshold, compared, figure_columns, marker_of
-from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing, with_contents
+from workbench.views.icicle import as_tree, icicle, indented, listings, with_contents
 from workbench.views.view import Need, View, view
 
 NOISE = "within noise or the threshold"
@@ -72,28 +72,25 @@ def by_scope(comparison: Comparison, *, unfold: bool = False) -> View:
     shown = pd.concat([rows.assign(scope=indented(rows))[["scope", "count"]], figures], axis=1)
 
     def draw() -> "alt.LayerChart":
-        ops = halves.groupby(["node", "family"])[SIDES].sum().reset_index(level=1)
-        width, ends, lists = (
-            np.fmax(rows["baseline"], rows["candidate"]).mask(rows["name"].isin([SCATTER, PACE]), 0),
-            as_tree(rows).ends,
-            {},
-        )
-        for node in width.nlargest(MOST_NODES).index:
-            own = ops.loc[node : ends[node] - 1].groupby("family").sum()
-            lines = [
-                f"{duration(new - old, signed=True)}  {name}: {moved(old, new)}"
-                for name, old, new in own.itertuples()
-            ]
-            lists[node] = listing(pd.Series(lines, own.index, "str"), own["candidate"] - own["baseline"])
+        width = np.fmax(rows["baseline"], rows["candidate"]).mask(rows["name"].isin([SCATTER, PACE]), 0)
+        lists = listings(rows, width, halves.groupby(["node", "family"])[SIDES].sum(), _change_lines)
         size = [
             duration(delta, signed=True) + f" ({change(ratio)})" * (0 < round(ratio, 3) != 1)
             for delta, ratio in zip(rows["delta"], rows["ratio"], strict=True)
         ]
         kind = rows["verdict"].mask(rows["verdict"].isin(QUIET), NOISE)
-        return icicle(rows.assign(size=size, kind=kind, ops=pd.Series(lists)), width, COLOURS)
+        return icicle(rows.assign(size=size, kind=kind, ops=lists), width, COLOURS)
 
     notes = [PACED] * (table["name"] == PACE).any().item()
     return View("Which part of the model changed?", finding, shown, draw, notes)
+
+
+def _change_lines(ops: pd.DataFrame) -> pd.Series:
+    lines = [
+        f"{duration(new - old, signed=True)}  {name}: {moved(old, new)}"
+        for name, old, new in ops.itertuples()
+    ]
+    return (ops["candidate"] - ops["baseline"]).set_axis(lines)
 
 
 def _finding(rows: pd.DataFrame, comparison: Comparison) -> str:

@@ -108,12 +108,14 @@ def _finding(history: History) -> str:
     new, old = found[found["new"]], found[~found["new"]]
     commits, has_commits = history.run_table["commit_index"].nunique(), history.run_table["commit"].count()
     lately = f"the last {counted(min(commits, RECENT_COMMITS), 'commit' if has_commits else 'run')}"
-    sentences = [f"{counted(len(new), 'new regression') if len(new) else 'No new regression'} in {lately}."]
     open_steps = history.steps[history.steps["cost"] > 0]
     if (hit := open_steps["benchmark"][open_steps["event"].isin(new["event"])].nunique()) > len(new):
-        sentences[0] = f"{sentences[0][:-1]}, with {counted(hit, 'benchmark')} hit."
+        lately += f", with {counted(hit, 'benchmark')} hit"
     if found.empty:
         sentences = [f"No regression is open in the {counted(history.benchmarks, 'benchmark')} followed."]
+    else:
+        how_many = counted(len(new), "new regression") if len(new) else "No new regression"
+        sentences = [f"{how_many} in {lately}."]
     if len(old):
         sentences.append(
             f"{counted(len(old), 'older regression')} {'is' if len(old) == 1 else 'are'} still open."

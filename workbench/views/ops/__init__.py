@@ -11,6 +11,7 @@ from workbench.analysis.profile import per_op
 from workbench.analysis.selection import Selection, selected
 from workbench.hardware import is_tenstorrent
 from workbench.model.errors import NothingToShow
+from workbench.model.kinds import is_trace
 from workbench.model.units import counted, duration, listed
 from workbench.views.device import CORE_TABS, DISPATCH_TABS
 from workbench.views.device.zones import waits
@@ -102,7 +103,7 @@ def overview(run: Selection) -> View:
 
 def _points(run: Selection) -> list[str]:
     """The findings that matter most, in the order of the page, and the advice last."""
-    if traces.is_trace(run):
+    if is_trace(run):
         points = [*traces.opening_points(run), *findings_of(run, slowest_ops, memory_over_time, least_time)]
         return points[: MOST_POINTS - 1] + _advised(run, traces.next_steps)
     straggles = applies(devices, run) and len(stragglers(time_by_device(run.table("device_ops"))))
@@ -136,7 +137,7 @@ def _advised(run: Selection, question: ViewFunction) -> list[str]:
 
 def _is_report(run: Selection) -> bool:
     """A trace has views of its own for the time between kernels, for its ranks, and for advice."""
-    return not traces.is_trace(run)
+    return not is_trace(run)
 
 
 def _of_a_log(tabs: list[Tab]) -> list[Tab]:
@@ -172,8 +173,8 @@ PAGE = Page(
                 ),
             ],
             "memory": [
-                Tab("Memory", memory_over_time, when=traces.is_trace),
-                Tab("Holders", memory_by_scope, when=traces.is_trace),
+                Tab("Memory", memory_over_time, when=is_trace),
+                Tab("Holders", memory_by_scope, when=is_trace),
             ],
             "gaps": [
                 Tab("Timeline", timeline, lambda _: {"gaps": [False, True]}, when=_is_report),

@@ -10,7 +10,7 @@ from workbench.analysis.scopes import regions
 from workbench.analysis.selection import Selection, selected
 from workbench.model import with_code
 from workbench.model.errors import WorkbenchError
-from workbench.model.kinds import kind_of
+from workbench.model.kinds import is_trace, kind_of
 from workbench.model.schemas import SEPARATOR
 from workbench.model.units import counted, duration, listed, number_ranges, percent
 from workbench.readers.traces.names import work_of
@@ -88,9 +88,7 @@ def categories(run: Selection) -> View:
     ops = run.ops[["family", "category", "kernel_ns", "calls"]]
     kinds = ops[["family", "category"]].drop_duplicates().fillna("")
     kinds["work"] = (
-        list(map(work_of, kinds["family"], kinds["category"]))
-        if "profiler" in run.meta
-        else kinds["category"]
+        list(map(work_of, kinds["family"], kinds["category"])) if is_trace(run) else kinds["category"]
     )
     table = time_by(ops.fillna({"family": ""}).merge(kinds), "work", "category")
     shares = (f"{row.work.lower()} {percent(row.share)}" for row in table.itertuples())

@@ -9,6 +9,7 @@ from workbench.analysis.tenstorrent.advice import hints
 from workbench.analysis.tree import nodes_of
 from workbench.hardware import PROCESSOR_LABELS
 from workbench.model.errors import NothingToShow
+from workbench.model.kinds import is_trace
 from workbench.model.units import MISSING, counted, duration
 from workbench.views import charts, tables
 from workbench.views.charts import CATEGORY_COLOURS, MARK_BUDGET, PICK, ZOOM, alt
@@ -158,7 +159,7 @@ def all_ops(run: Selection) -> View:
     )[names]
     table = table.drop(columns=[c for c in table if c != "kernel_ns" and table[c].isna().all()])
     finding = f"{counted(len(table), 'op')} in the order of the run."
-    finding += " The ID is the line in the file." * ("profiler" not in run.meta and "derived" not in run.meta)
+    finding += " The ID is the line in the file." * (not is_trace(run) and "derived" not in run.meta)
     return View("What does each op take?", finding, table)
 
 

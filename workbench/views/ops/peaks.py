@@ -6,6 +6,7 @@ from workbench import hardware
 from workbench.analysis.bounds import bounds
 from workbench.analysis.selection import Selection
 from workbench.gpus import gpu_of
+from workbench.model.kinds import is_trace
 from workbench.model.units import counted, duration, factor, listed, number
 
 # Chips wander a little around their clock.
@@ -28,7 +29,7 @@ def low_clock(run: Selection) -> list[str]:
 def no_peaks(run: Selection, what: str) -> str:
     if beaten := beaten_notes(run, bounds(run)):
         return f"No {what}. {beaten[0]}"
-    if "profiler" not in run.meta:
+    if not is_trace(run):
         return f"No {what}: it needs the ops' shapes, MATH FIDELITY, CORE COUNT and a known chip (--arch)."
     if run.ops["input_shapes"].isna().all():
         return f"No {what}: profile with record_shapes=True."

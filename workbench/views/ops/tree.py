@@ -9,15 +9,15 @@ import pandas as pd
 from workbench.analysis import memory as allocations
 from workbench.analysis.scopes.tree import ROOT, UNNAMED
 from workbench.analysis.selection import Selection, selected
-from workbench.analysis.traces.steps import is_trace, typical_parts
+from workbench.analysis.traces.steps import typical_parts
 from workbench.analysis.tree import UNLIKE, folded, nodes_of, tree
-from workbench.model.kinds import kind_of
+from workbench.model.kinds import is_trace, kind_of
 from workbench.model.schemas import BACKWARD, COLLECTIVE, FORWARD, RECOMPUTE, UPDATE
 from workbench.model.units import amount, counted, duration, listed, percent
 from workbench.readers.traces.elapsed import EXPOSED
 from workbench.views import charts
 from workbench.views.charts import MARK_BUDGET, alt
-from workbench.views.icicle import MOST_NODES, as_tree, icicle, indented, listing, with_contents
+from workbench.views.icicle import as_tree, icicle, indented, listings, with_contents
 from workbench.views.ops.breakdown import IN_ORDER, TIMED
 from workbench.views.view import Need, View, view
 
@@ -62,18 +62,17 @@ def by_scope(run: Selection, *, unfold: bool = False) -> View:
     shown = shown.filter([*columns, "shortest_ns", "longest_ns", "ops", "source"]).dropna(axis=1, how="all")
 
     def draw() -> "alt.LayerChart":
-        ops = run.ops.groupby([nodes, "op"])["kernel_ns"].agg(["sum", "size"]).reset_index(level=1)
-        ends, lists = as_tree(rows).ends, []
-        for node in rows["kernel_ns"].nlargest(MOST_NODES).index:
-            own = ops.loc[node : ends[node] - 1].groupby("op").sum()
-            lines = [
-                f"{duration(time)}  {op} ({counted(calls, 'call')})" for op, time, calls in own.itertuples()
-            ]
-            lists.append((node, listing(pd.Series(lines, own.index), own["sum"])))
-        data = rows.assign(size=rows["kernel_ns"].map(duration), ops=pd.Series(dict(lists)))
+        ops = run.ops.groupby([nodes, "op"])["kernel_ns"].agg(["sum", "size"])
+        lists = listings(rows, rows["kernel_ns"], ops, _op_lines)
+        data = rows.assign(size=rows["kernel_ns"].map(duration), ops=lists)
         return icicle(data, rows["kernel_ns"], KINDS)
 
     return View("Which part of the model takes the time?", finding, shown, draw)
+
+
+def _op_lines(ops: pd.DataFrame) -> pd.Series:
+    lines = [f"{duration(time)}  {op} ({counted(calls, 'call')})" for op, time, calls in ops.itertuples()]
+    return ops["sum"].set_axis(lines)
 
 
 def _usual(rows: pd.DataFrame, value: str) -> pd.Series:

@@ -101,14 +101,10 @@ def _sentence(sweeps: SweepResults, causes: list[Cause]) -> str:
         if covered == wanted
         else f"{covered:,} of the {wanted:,}"
     )
-    but = (
-        f"{counted(exceptions, 'matching case')} {otherwise}"
-        if exceptions
-        else "no matching case " + otherwise
-    )
+    but = counted(exceptions, "matching case") if exceptions else "no matching case"
     whose = "in those sweeps" if several else "in that sweep"
     covers = f"{share} {noun}" + f" {whose}" * (len(sweeps.short_names) > len(causes))
-    text = f"{names} {verb} {how}when {when}. That covers {covers}, with {but}."
+    text = f"{names} {verb} {how}when {when}. That covers {covers}, with {but} {otherwise}."
     text = f"Of the other cases, {text}" if first.of_the_rest else text
     return text if first.rule.firm else f"{text} It is only a lead: so few cases could fit by chance."
 

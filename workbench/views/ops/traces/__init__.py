@@ -2,7 +2,8 @@
 
 from workbench.analysis.selection import Selection
 from workbench.analysis.traces import ranks as rank_analysis
-from workbench.analysis.traces.steps import is_on_cpu, is_trace
+from workbench.analysis.traces.steps import is_on_cpu
+from workbench.model.kinds import is_trace
 from workbench.views.ops.traces.kernels import by_module, slowest_kernels, streams
 from workbench.views.ops.traces.ranks import bandwidth, collectives, stragglers
 from workbench.views.ops.traces.steps import next_steps, step_finding, step_time
