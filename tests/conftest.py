@@ -11,7 +11,7 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # As in the command: at its usual pace the collector takes a fifth of the suite's time.
 gc.set_threshold(1_000_000)
 
-settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
 

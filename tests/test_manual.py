@@ -48,6 +48,7 @@ def test_the_python_of_the_readme(clone, capsys):
     assert "cores 32 → 16" in capsys.readouterr().out
 
 
+@pytest.mark.smoke
 def test_the_demo_links_a_labelled_page_for_every_report_notebook(clone, cli):
     code, _, progress = cli("demo")
     assert (code, "[2/10] Profile" in progress) == (0, True)

@@ -144,7 +144,7 @@ SOUND = text_of(
 JUNK = [b"", b",", b"\n", b'"', b"-", b"9" * 18, b"9" * 30, b"\xff", b"\0", b"\r", b"nan", b"e99", b" ", b";"]
 
 
-@settings(max_examples=25)
+@settings(max_examples=50)
 @given(
     st.lists(st.tuples(st.integers(0, len(SOUND)), st.integers(0, 200), st.sampled_from(JUNK)), max_size=5)
 )
